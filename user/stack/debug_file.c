@@ -99,7 +99,7 @@ bool debug_file_has_servers(void)
     return urls && urls[strspn(urls, " ")] != '\0';
 }
 
-/* Loaded here rather than linked, because it brings in curl and some thirty other libraries. */
+/* Loaded here rather than linked, because it brings in curl and all that curl needs. */
 static int download(const struct build_id *id)
 {
     void *library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_NODELETE);

@@ -8,6 +8,7 @@
 
 #define MAX_NAME_LENGTH 4096
 #define MAX_GROWTH (1 << 20)
+#define PACK_GROWTH 32
 #define DIGITS "0123456789"
 
 /* From libstdc++, whose header is for C++ only. */
@@ -29,26 +30,36 @@ static void drop_suffixes(char *name)
         *dot = '\0';
 }
 
-/* A name refers back to its own parts (S_, S0_, T_, ...), so 300 bytes can stand for terabytes, and
- * the demangler has no limit. A part that is referred to n times makes the text at most n + 1 times
- * longer. Returns how much of the name keeps the product of these within bounds. */
+/* The number of the part that a back-reference (S_, S0_, T_, ...) names, or -1 if there is none. */
+static int referenced_part(const char *text)
+{
+    size_t digits = strspn(text + 1, DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+
+    if ((text[0] != 'S' && text[0] != 'T') || text[1 + digits] != '_')
+        return -1;
+    return digits ? (int)MIN(g_ascii_strtoull(text + 1, NULL, 36), MAX_NAME_LENGTH - 2) + 1 : 0;
+}
+
+/* A name refers back to its own parts, so 300 bytes can stand for terabytes, and the demangler has
+ * no limit. Returns how much of the name keeps an estimate of that growth within bounds. */
 static size_t affordable_length(const char *name)
 {
-    unsigned char uses[256] = {0};
+    uint16_t uses[MAX_NAME_LENGTH] = {0};
     uint64_t growth = 1;
     size_t at = 0;
 
     for (; name[at]; at++) {
-        if (name[at] != 'S' && name[at] != 'T')
-            continue;
-        const char *number = name + at + 1;
-        size_t digits = strspn(number, DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-        if (number[digits] != '_')
-            continue;
-        uint64_t part = (digits ? g_ascii_strtoull(number, NULL, 36) + 1 : 0) * 2 + (name[at] == 'T');
-        unsigned char *count = &uses[part % sizeof(uses)];
-        growth = growth / (*count + 1U) * (*count + 2U);
-        if (growth > MAX_GROWTH || ++*count == UCHAR_MAX)
+        int part = referenced_part(name + at);
+        if (part >= 0 && name[at] == 'S') {
+            /* A part that is repeated n times makes the text at most n + 1 times longer. */
+            uses[part]++;
+            growth = growth / uses[part] * (uses[part] + 1U);
+        } else if (part >= 0) {
+            growth *= 2; /* the same template parameter can mean a new thing each time */
+        } else if (name[at] == 'D' && name[at + 1] == 'p') {
+            growth *= PACK_GROWTH;
+        }
+        if (growth > MAX_GROWTH)
             break;
     }
     return at;

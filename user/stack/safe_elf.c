@@ -9,6 +9,10 @@
 
 /* A sparse or compressed file can claim any size at no cost to its author. */
 #define MAX_SECTION_BYTES (1ULL << 30)
+#define MAX_DWARF_BYTES (2ULL << 30)
+#define MAX_NOTE_BYTES (64U << 10)
+#define MAX_SECTIONS 4096
+#define MAX_SEGMENTS 256
 
 static void hide_section(Elf_Scn *section)
 {
@@ -28,14 +32,16 @@ Elf *safe_elf_open(int fd)
     if (pread(fd, &start, sizeof(start), 0) != sizeof(start) || memcmp(start.e_ident, ELFMAG, SELFMAG) != 0 ||
         start.e_ident[EI_CLASS] != ELFCLASS64)
         return NULL;
-    /* Extended numbering would have libelf allocate for up to four billion headers. */
-    if ((start.e_shnum == 0 && start.e_shoff != 0) || start.e_phnum == PN_XNUM)
+    /* A count of 0 beside a table means extended numbering, which allows four billion headers. */
+    if ((start.e_shnum == 0 && start.e_shoff != 0) || start.e_shnum > MAX_SECTIONS ||
+        start.e_phnum > MAX_SEGMENTS)
         return NULL;
 
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_size > MAX_SECTION_BYTES)
+        if (gelf_getshdr(section, &header) &&
+            header.sh_size > (header.sh_type == SHT_NOTE ? MAX_NOTE_BYTES : MAX_SECTION_BYTES))
             hide_section(section);
     return elf;
 }
@@ -84,6 +90,13 @@ struct build_id build_id_from(const void *bytes, size_t size)
 struct build_id safe_elf_build_id(Elf *elf)
 {
     const void *bytes = NULL;
+    GElf_Phdr segment;
+
+    /* libdw reads the segments of a file that has no sections. */
+    for (int i = 0; !elf_nextscn(elf, NULL) && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_NOTE && segment.p_filesz > MAX_NOTE_BYTES)
+            return (struct build_id){0};
+
     ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
 
     return build_id_from(bytes, size > 0 ? (size_t)size : 0);
@@ -116,8 +129,16 @@ bool safe_elf_has_dwarf(Elf *elf)
     return safe_elf_section(elf, ".debug_info") || safe_elf_section(elf, ".zdebug_info");
 }
 
+static bool spend(uint64_t *budget, uint64_t bytes)
+{
+    if (bytes > *budget)
+        return false;
+    *budget -= bytes;
+    return true;
+}
+
 /* The older GNU form of compression starts with "ZLIB" and the size in big-endian order. */
-static bool inflate_gnu(Elf_Scn *section)
+static bool inflate_gnu(Elf_Scn *section, uint64_t *budget)
 {
     const Elf_Data *data = elf_rawdata(section, NULL);
     uint64_t size;
@@ -125,24 +146,24 @@ static bool inflate_gnu(Elf_Scn *section)
     if (!data || !data->d_buf || data->d_size < 4 + sizeof(size))
         return false;
     memcpy(&size, (const char *)data->d_buf + 4, sizeof(size));
-    return be64toh(size) <= MAX_SECTION_BYTES && elf_compress_gnu(section, 0, 0) >= 0;
+    return spend(budget, be64toh(size)) && elf_compress_gnu(section, 0, 0) >= 0;
 }
 
-static bool inflate_section(Elf_Scn *section)
+static bool inflate_section(Elf_Scn *section, bool gnu, uint64_t *budget)
 {
     GElf_Shdr header;
     GElf_Chdr compression;
 
-    if (!gelf_getshdr(section, &header))
+    if (!gelf_getshdr(section, &header) || !spend(budget, header.sh_size))
         return false;
     if (!(header.sh_flags & SHF_COMPRESSED))
-        return true;
-    return gelf_getchdr(section, &compression) && compression.ch_size <= MAX_SECTION_BYTES &&
+        return !gnu || inflate_gnu(section, budget);
+    return !gnu && gelf_getchdr(section, &compression) && spend(budget, compression.ch_size) &&
            elf_compress(section, 0, 0) >= 0;
 }
 
 /* Returns whether libdw may have the section. */
-static bool prepare_debug_section(Elf_Scn *section, const char *name)
+static bool prepare_debug_section(Elf_Scn *section, const char *name, uint64_t *budget)
 {
     static const char *const needed[] = {"info",   "abbrev",   "str",  "line",        "line_str",
                                          "ranges", "rnglists", "addr", "str_offsets", NULL};
@@ -151,7 +172,7 @@ static bool prepare_debug_section(Elf_Scn *section, const char *name)
     if (!gnu && !g_str_has_prefix(name, ".debug_"))
         return false;
     const char *kind = strchr(name, '_') + 1;
-    if (!g_strv_contains(needed, kind) || !(gnu ? inflate_gnu(section) : inflate_section(section)))
+    if (!g_strv_contains(needed, kind) || !inflate_section(section, gnu, budget))
         return false;
 
     Elf_Data *data = elf_getdata(section, NULL);
@@ -165,9 +186,11 @@ static bool prepare_debug_section(Elf_Scn *section, const char *name)
 
 Dwarf *safe_elf_dwarf(Elf *elf)
 {
+    uint64_t budget = MAX_DWARF_BYTES;
+
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         const char *name = section_name(elf, section);
-        if (strstr(name, "debug") && !prepare_debug_section(section, name))
+        if (strstr(name, "debug") && !prepare_debug_section(section, name, &budget))
             hide_section(section);
     }
     return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
