@@ -1,166 +1,212 @@
+/* Holds the decoding of real libraries against objdump, which shares no code with Zydis. */
 #include "helper/x86.h"
 
 #include <string.h>
 
 #include "fixtures/workshop.h"
 
-/* An exact copy on the heap, so that ASan sees a read past the end. */
-static uint8_t *from_hex(const char *hex, size_t *size)
+#define MAX_SITES 512
+#define SCRATCH "%(rax|eax|ax|al|r1[01][dwb]?)"
+#define READABLE "(\\$0x\\w+|%\\w+|-?0x\\w+\\(%rip\\)|(0x\\w\\w?)?\\(%rsp\\))"
+#define HARMLESS                                                                                             \
+    "^(endbr64|nop[lw] .*|xchg +%ax,%ax|lea .*," SCRATCH "|(test|cmp)[bwlq]? +" READABLE "," READABLE        \
+    "|(mov(abs|[sz][bwl][wlq])?|xor|and|or|add|sub) +" READABLE "," SCRATCH ") *(#.*)?$"
+#define EMULATED "^(push +%r\\w+|nop|j(?!rcxz)[a-z]+ +[0-9a-f]+ <.*)$"
+
+struct instruction {
+    uint64_t address;
+    const char *text;
+};
+
+struct library {
+    char *listing;
+    GArray *instructions;
+    GByteArray *bytes; /* by address */
+};
+
+struct tally {
+    unsigned functions;
+    unsigned slid;
+    unsigned pushes; /* begin with one, and need no slide */
+    GString *names;  /* " name " for each that slid */
+};
+
+/* Lines look like "  9360:\t48 8b 05\tmov ...". */
+static struct library disassemble(const char *path)
 {
-    GByteArray *bytes = g_byte_array_new();
+    struct library library = {shell_output("objdump -dz --insn-width=15 -j .text '%s'", path),
+                              g_array_new(false, false, sizeof(struct instruction)), g_byte_array_new()};
 
-    for (; *hex; hex += *hex == ' ' ? 1 : 2)
-        if (*hex != ' ')
-            g_byte_array_append(
-                bytes, &(uint8_t){g_ascii_xdigit_value(hex[0]) * 16 + g_ascii_xdigit_value(hex[1])}, 1);
-    *size = bytes->len;
-    uint8_t *exact = g_memdup2(bytes->data, bytes->len);
-    g_byte_array_unref(bytes);
-    return exact;
-}
-
-static void assert_slide(const char *hex, size_t expected)
-{
-    size_t size;
-    g_autofree uint8_t *code = from_hex(hex, &size);
-
-    if (x86_slide(code, size) != expected)
-        fail_msg("%s slides by %zu, not %zu", hex, x86_slide(code, size), expected);
-}
-
-static void slides_to_the_first_emulated_instruction(UNUSED void **state)
-{
-    assert_slide("f30f1efa 55 c3", 4);                        /* endbr64; push %rbp */
-    assert_slide("f30f1efa 4157 c3", 4);                      /* push %r15 */
-    assert_slide("f30f1efa 90 c3", 4);                        /* nop */
-    assert_slide("31c0 e900100000", 2);                       /* jmp to another function */
-    assert_slide("4885ff 0f8401000000 c3 c3", 3);             /* test; near je */
-    assert_slide("488b0500100000 4885c0 7501 c3 ff6078", 10); /* mov x(%rip),%rax; test; jne */
-    assert_slide("4989d2 4c8b5c2408 53 c3", 8);               /* mov %rdx,%r10; mov 8(%rsp),%r11 */
-    assert_slide("488d4708 53 c3", 4);                        /* lea 8(%rdi),%rax reads no memory */
-    assert_slide("0f1f440000 55 c3", 5);                      /* old kernels step over a long nop */
-}
-
-static void stays_when_there_is_nothing_to_gain(UNUSED void **state)
-{
-    assert_slide("", 0);
-    assert_slide("55 90 c3", 0);
-    assert_slide("488b0500100000 ff6010", 0); /* mov; jmp *0x10(%rax) */
-    assert_slide("31c0 c3 90", 0);
-}
-
-static void lands_only_on_what_every_kernel_emulates(UNUSED void **state)
-{
-    assert_slide("31c0 e800100000 90 c3", 0); /* call */
-    assert_slide("31c0 6a01 90 c3", 0);       /* push $1 */
-    assert_slide("31c0 4855 90 c3", 0);       /* rex.W push */
-    assert_slide("31c0 6655 90 c3", 0);       /* push %bp */
-    assert_slide("31c0 4190 90 c3", 0);       /* xchg %eax,%r8d */
-    assert_slide("31c0 e300 90 c3", 0);       /* jrcxz */
-    assert_slide("31c0 3e7400 90 c3", 0);     /* a hint on a branch, which the kernel refuses */
-}
-
-static void never_passes_a_change_to_what_the_probe_reads(UNUSED void **state)
-{
-    for (unsigned target = 0; target < 16; target++) {
-        g_autofree char *hex = g_strdup_printf("%02xb%x01000000 55 c3", 0x40 + target / 8, 8 + target % 8);
-        assert_slide(hex, target == 0 || target == 10 || target == 11 ? 6 : 0); /* mov $1,register */
+    /* Not strtok or strsep: under ASan each of their calls would measure the whole listing. */
+    for (char *line = library.listing, *end = line; *end; line = ++end) {
+        char *at;
+        while (*end != '\n')
+            end++;
+        *end = '\0';
+        struct instruction instruction = {g_ascii_strtoull(line, &at, 16), strrchr(line, '\t')};
+        if (!g_str_has_prefix(at, ":\t"))
+            continue;
+        instruction.text++;
+        g_array_append_val(library.instructions, instruction);
+        g_byte_array_set_size(library.bytes, (guint)instruction.address);
+        for (at += 2; g_ascii_isxdigit(*at); at++)
+            g_byte_array_append(library.bytes, &(uint8_t){(uint8_t)g_ascii_strtoull(at, &at, 16)}, 1);
     }
-    assert_slide("b501 55 c3", 0);           /* mov $1,%ch */
-    assert_slide("4883ec08 55 c3", 0);       /* sub $8,%rsp */
-    assert_slide("48f7e0 55 c3", 0);         /* mul writes rdx without naming it */
-    assert_slide("48897c2408 55 c3", 0);     /* a store to the stack */
-    assert_slide("83050010000001 55 c3", 0); /* addl $1,x(%rip) */
+    return library;
 }
 
-static void never_passes_what_can_fault(UNUSED void **state)
+static int compare_address(const void *left, const void *right)
 {
-    assert_slide("488b07 55 c3", 0);               /* mov (%rdi),%rax */
-    assert_slide("833f00 55 c3", 0);               /* cmpl $0,(%rdi) */
-    assert_slide("488b043c 55 c3", 0);             /* mov (%rsp,%rdi),%rax */
-    assert_slide("488b842400001000 55 c3", 0);     /* far above the stack */
-    assert_slide("488b842400f0ffff 55 c3", 0);     /* below it */
-    assert_slide("678b0424 55 c3", 0);             /* mov (%esp),%eax */
-    assert_slide("64488b0424 55 c3", 0);           /* mov %fs:(%rsp),%rax */
-    assert_slide("48a10010000000000000 55 c3", 0); /* an absolute address */
-    assert_slide("0f20c0 55 c3", 0);               /* mov %cr0,%rax */
-    assert_slide("8ed8 55 c3", 0);                 /* mov %eax,%ds */
+    uint64_t a = ((const struct instruction *)left)->address;
+    uint64_t b = ((const struct instruction *)right)->address;
+
+    return (a > b) - (a < b);
 }
 
-static void stays_when_the_site_could_be_reached_twice(UNUSED void **state)
+static void assert_text(const struct instruction *instruction, const char *pattern)
 {
-    assert_slide("f30f1efa 85ff 75fc c3", 0);       /* a loop back to the test */
-    assert_slide("f30f1efa 85ff 75fe c3", 0);       /* to the site itself */
-    assert_slide("f30f1efa 85ff 75f8 c3", 6);       /* to the start, as without a slide */
-    assert_slide("85ff 0f8500100000 c3", 0);        /* to a .cold part, which may jump back */
-    assert_slide("31c0 90 488d05f8ffffff ffe0", 0); /* the site's address is taken */
-    assert_slide("31c0 90 06 c3", 0);               /* bytes that are no instruction */
-    assert_slide("31c0 90 c3 e900", 0);             /* half an instruction */
+    if (!g_regex_match_simple(pattern, instruction->text, 0, 0))
+        fail_msg("%lx: \"%s\" is not %s", instruction->address, instruction->text, pattern);
 }
 
-static void tells_jump_tables_from_tail_calls(UNUSED void **state)
+static void check_slide(const struct instruction *first, size_t count, size_t slide)
 {
-    assert_slide("31c0 90 ff24fd00100000", 0);                /* jmp *table(,%rdi,8) */
-    assert_slide("31c0 90 486304ba 4801d0 ffe0", 0);          /* movslq (%rdx,%rdi,4); add; jmp */
-    assert_slide("31c0 90 48c1e703 4801d7 488b07 ffe0", 0);   /* shl; add; mov (%rdi); jmp */
-    assert_slide("31c0 90 3effe0", 0);                        /* notrack */
-    assert_slide("31c0 90 488b07 488b4078 4883c408 ffe0", 2); /* a dispatch table's entry */
-    assert_slide("31c0 90 486304ba ff2500100000", 2);         /* jmp *slot(%rip) */
-    assert_slide("31c0 90 ff6078 660f1f440000", 2);           /* padding has an index too */
+    uint64_t site = first->address + slide;
+    size_t i = 0;
+
+    for (; first[i].address < site; i++)
+        assert_text(&first[i], HARMLESS);
+    assert_int_equal(first[i].address, site);
+    assert_text(&first[i], EMULATED);
+    for (; i < count; i++) {
+        const char *operand = first[i].text + strcspn(first[i].text, " ");
+        uint64_t target = first[i].text[0] == 'j' ? g_ascii_strtoull(operand, NULL, 16) : 0;
+        assert_false(target > first->address && target <= site);
+    }
 }
 
-static void finds_returns_and_calls_but_not_their_bytes(UNUSED void **state)
+static void check_sites(const struct instruction *first, size_t count, const char *pattern,
+                        const uint32_t *offsets, size_t found)
 {
-    size_t size;
-    /* mov $0xd0ffe8c3,%eax; call *%rax; ret; call .+0x15; call *8(%rax); repz ret; lret */
-    g_autofree uint8_t *code = from_hex("b8c3e8ffd0 ffd0 c3 e810000000 ff5008 f3c3 cb", &size);
-    uint32_t offsets[2];
-    int64_t target = 0;
+    size_t seen = 0;
 
-    assert_int_equal(x86_find_returns(code, size, offsets, 2), 2);
-    assert_memory_equal(offsets, ((uint32_t[]){7, 16}), sizeof(offsets));
-    assert_int_equal(x86_find_indirect_calls(code, size, offsets, 2), 2);
-    assert_memory_equal(offsets, ((uint32_t[]){5, 13}), sizeof(offsets));
-    assert_int_equal(x86_find_returns(code, size, offsets + 1, 1), 1);
-    assert_true(x86_first_call(code, size, &target));
-    assert_int_equal(target, 13 + 0x10);
-    assert_false(x86_first_call(code, 8, &target));
-    assert_int_equal(x86_find_returns(code, 15, offsets, 2), 0);
-    assert_int_equal(x86_find_indirect_calls(code, 15, offsets, 2), 0);
+    for (size_t i = 0; i < count; i++) {
+        const char *text = first[i].text + (g_str_has_prefix(first[i].text, "repz ") ? 5 : 0);
+        if (!g_str_has_prefix(text, pattern))
+            continue;
+        assert_true(seen < found);
+        assert_int_equal(first->address + offsets[seen++], first[i].address);
+    }
+    assert_int_equal(seen, found);
 }
 
-static void random_bytes_give_only_offsets_inside_them(UNUSED void **state)
+static size_t check_function(const struct library *library, guint index, size_t size)
 {
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    const struct instruction *first = &g_array_index(library->instructions, struct instruction, index);
+    const uint8_t *code = library->bytes->data + first->address;
+    size_t slide = x86_slide(code, size);
+    uint32_t offsets[MAX_SITES];
+    size_t count = 0;
 
-    for (int round = 0; round < 50000; round++) {
-        size_t size = (size_t)g_rand_int_range(random, 1, 12);
-        g_autofree uint8_t *code = g_malloc(size);
-        uint32_t offset = 0;
-        int64_t target;
+    while (index + count < library->instructions->len && first[count].address < first->address + size)
+        count++;
+    if (slide)
+        check_slide(first, count, slide);
+    check_sites(first, count, "ret", offsets, x86_find_returns(code, size, offsets, MAX_SITES));
+    check_sites(first, count, "call   *", offsets, x86_find_indirect_calls(code, size, offsets, MAX_SITES));
+    return slide;
+}
 
-        for (size_t i = 0; i < size; i++)
-            code[i] = (uint8_t)g_rand_int(random);
-        assert_true(x86_slide(code, size) < size);
-        x86_find_returns(code, size, &offset, 1);
-        x86_find_indirect_calls(code, size, &offset, 1);
-        x86_first_call(code, size, &target);
-        assert_true(offset < size);
+static struct tally check_exports(const char *path)
+{
+    struct library library = disassemble(path);
+    g_autofree char *listing =
+        shell_output("nm -DS --defined-only '%s' | awk 'NF == 4 && $3 ~ /[TW]/ {print $1, $2, $4}'", path);
+    g_auto(GStrv) lines = g_strsplit(g_strchomp(listing), "\n", 0);
+    struct tally tally = {.names = g_string_new(NULL)};
+
+    for (char **line = lines; *line; line++) {
+        char *rest;
+        struct instruction key = {.address = g_ascii_strtoull(*line, &rest, 16)};
+        size_t size = g_ascii_strtoull(rest, &rest, 16);
+        guint index;
+
+        if (!g_array_binary_search(library.instructions, &key, compare_address, &index))
+            continue; /* outside .text */
+        tally.functions++;
+        tally.pushes +=
+            g_str_has_prefix(g_array_index(library.instructions, struct instruction, index).text, "push");
+        if (check_function(&library, index, size)) {
+            tally.slid++;
+            g_string_append_printf(tally.names, "%s ", rest);
+        }
+    }
+    print_message("%s: of %u exports, %u slide and %u begin with a push\n", path, tally.functions, tally.slid,
+                  tally.pushes);
+    g_free(library.listing);
+    g_array_unref(library.instructions);
+    g_byte_array_unref(library.bytes);
+    return tally;
+}
+
+static void check_library(const char *path, unsigned least_percent_cheap)
+{
+    struct tally tally = check_exports(path);
+
+    g_string_free(tally.names, true);
+    assert_true(tally.functions >= 100);
+    assert_true((tally.slid + tally.pushes) * 100 >= tally.functions * least_percent_cheap);
+}
+
+static void most_opencl_exports_slide_safely(UNUSED void **state)
+{
+    g_autofree char *path = system_library("libOpenCL.so.1");
+    const char *extra = getenv("GPUTRACE_EXTRA_LOADERS");
+    g_auto(GStrv) others = g_strsplit(extra ? extra : "", ":", 0);
+
+    check_library(path, 75);
+    for (char **other = others; *other; other++)
+        if (**other)
+            check_library(*other, 50);
+}
+
+static void libc_and_hsa_decode_as_objdump_has_them(UNUSED void **state)
+{
+    g_autofree char *libc = system_library("libc.so.6");
+    g_autofree char *hsa = system_library("libhsa-runtime64.so.1");
+
+    check_library(libc, 25);
+    check_library(hsa, 0);
+}
+
+static void thunks_of_every_build_slide_only_where_safe(UNUSED void **state)
+{
+    static const char *const builds[] = {
+        "cc -O0",    "cc -O2",    "cc -Os",    "cc -O0 -fcf-protection",    "cc -O2 -fcf-protection",
+        "clang -O0", "clang -O2", "clang -Os", "clang -O0 -fcf-protection", "clang -O2 -fcf-protection"};
+    g_autofree char *path = workshop_path("thunks.so");
+
+    for (size_t i = 0; i < ARRAY_SIZE(builds); i++) {
+        shell("%s -shared -fPIC " FIXTURES "/thunks.c -o '%s'", builds[i], path);
+        struct tally tally = check_exports(path);
+        g_autofree char *slid = g_string_free(tally.names, false);
+        bool optimised = strstr(builds[i], "-O2");
+
+        assert_int_equal(tally.functions, 6);
+        if (optimised || strstr(builds[i], "-fcf-protection"))
+            assert_non_null(strstr(slid, " layered "));
+        if (optimised)
+            assert_null(strstr(slid, " unchecked "));
+        assert_null(strstr(slid, " switches "));
     }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(slides_to_the_first_emulated_instruction),
-        cmocka_unit_test(stays_when_there_is_nothing_to_gain),
-        cmocka_unit_test(lands_only_on_what_every_kernel_emulates),
-        cmocka_unit_test(never_passes_a_change_to_what_the_probe_reads),
-        cmocka_unit_test(never_passes_what_can_fault),
-        cmocka_unit_test(stays_when_the_site_could_be_reached_twice),
-        cmocka_unit_test(tells_jump_tables_from_tail_calls),
-        cmocka_unit_test(finds_returns_and_calls_but_not_their_bytes),
-        cmocka_unit_test(random_bytes_give_only_offsets_inside_them),
+        cmocka_unit_test(most_opencl_exports_slide_safely),
+        cmocka_unit_test(libc_and_hsa_decode_as_objdump_has_them),
+        cmocka_unit_test(thunks_of_every_build_slide_only_where_safe),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, workshop_open, workshop_close);
 }

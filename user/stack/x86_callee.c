@@ -92,15 +92,20 @@ static struct destination destination_of(const ZydisDecodedInstruction *branch, 
 
 static struct destination decode_call(const struct x86_callee *file, uint64_t start, uint64_t end)
 {
-    size_t size = end - start;
-    g_autofree uint8_t *code = start < end && size <= MAX_DECODED_BYTES ? g_malloc(size) : NULL;
+    struct destination destination = {UNKNOWN, 0};
     ZydisDecodedInstruction instruction;
+    size_t size = end - start;
 
-    if (code && read_code(file, start, code, size) == size)
+    if (start >= end || size > MAX_DECODED_BYTES)
+        return destination;
+
+    uint8_t *code = g_malloc(size);
+    if (read_code(file, start, code, size) == size)
         for (size_t at = 0; decode(file, code + at, size - at, &instruction); at += instruction.length)
             if (at + instruction.length == size && instruction.mnemonic == ZYDIS_MNEMONIC_CALL)
-                return destination_of(&instruction, end);
-    return (struct destination){UNKNOWN, 0};
+                destination = destination_of(&instruction, end);
+    g_free(code);
+    return destination;
 }
 
 /* Every form of PLT entry is a jump through a slot, perhaps after endbr64. */
