@@ -105,7 +105,7 @@ CUDA_LIFECYCLE = (
 )
 CUDA_RELEASES = r"Destroy|Free|Release|Unload|Unregister|Close|Unmap|Detach"
 CUDA_EXCLUDED = {
-    r"^(?!\w*ExternalMemoryGetMapped|hipGetDeviceCount)\w*Get(?=[A-Z])": "the result belongs to something else",
+    r"^(?!\w*ExternalMemoryGetMapped|hipGetDeviceCount)\w*Get(?=[A-Z])": "the caller does not own the result",
     r"Node": "a graph's nodes end with it, and its memory nodes act only when it is launched",
     r"UserObject": "one call adds or drops any number of references, and graphs take them over",
     r"MemMapArrayAsync|Graphics(Map|Unmap)Resources": "maps or unmaps within handles that live on",
