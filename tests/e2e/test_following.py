@@ -21,7 +21,7 @@ NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--mount-proc")
         (
             PYTHON,
             "-c",
-            "import os, sys, threading as t; t.Thread(target=os.execv, args=(sys.argv[1], sys.argv[1:])).start()",
+            "import os, sys, threading; threading.Timer(0, os.execv, (sys.argv[1], sys.argv[1:])).start()",
         ),
         NEW_PID_NAMESPACE,
     ],

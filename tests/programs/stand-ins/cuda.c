@@ -13,9 +13,9 @@ enum owner { NOBODY, CURRENT_CONTEXT };
 
 struct object {
     enum kind kind;
+    bool mapped;
     cu_handle context;
     size_t device_bytes;
-    bool mapped;
 };
 
 enum { SLOTS = 4096, SLOT_SHIFT = 30, PRIMARY_SLOT = 0 };
@@ -69,7 +69,7 @@ static int create(cu_handle *out, enum kind kind, enum owner owner, size_t bytes
         slot++;
     if (slot == SLOTS || bytes > CUDA_STAND_IN_MEMORY - device_bytes)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    objects[slot] = (struct object){kind, owner == CURRENT_CONTEXT ? current : 0, bytes, false};
+    objects[slot] = (struct object){kind, false, owner == CURRENT_CONTEXT ? current : 0, bytes};
     device_bytes += bytes;
     *out = FIRST_HANDLE + (slot << SLOT_SHIFT);
     return CUDA_SUCCESS;
