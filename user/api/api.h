@@ -85,12 +85,13 @@ enum call_action {
 };
 
 enum call_flag {
-    CALL_ENQUEUES = 1 << 0,        /* gives the device work */
-    CALL_WAITS = 1 << 1,           /* returns when the work is done */
-    CALL_SETS_CALLBACK = 1 << 2,   /* uses[0] will be handed to a callback, even once released */
+    CALL_ENQUEUES = 1 << 0,      /* gives the device work */
+    CALL_WAITS = 1 << 1,         /* returns when the work is done */
+    CALL_SETS_CALLBACK = 1 << 2, /* uses[0] will be handed to a callback, even once released */
     CALL_MAKES_USER_EVENT = 1 << 3,
     CALL_COMPLETES_EVENT = 1 << 4, /* completes the user event uses[0] */
     CALL_MAY_REFUSE = 1 << 5,      /* its status is read at its own `ret` instructions */
+    CALL_BEGINS_CAPTURE = 1 << 6,  /* from now on, calls may be recorded into a graph and replayed unseen */
 };
 
 struct call {
@@ -107,6 +108,8 @@ struct call {
     struct operand times; /* an ARG that `bytes` is multiplied by */
     struct peek peeks[CALL_MAX_PEEKS];
     uint64_t (*measure)(const struct call_values *values); /* in place of `bytes`; 0 if unknown */
+    uint64_t (*view_of)(
+        const struct call_values *values); /* a handle of its own type that is the parent, or 0 */
 };
 
 // clang-format off
@@ -126,6 +129,7 @@ enum type_flag {
     TYPE_DEVICE_MEMORY = 1 << 4, /* its bytes count as device memory */
     TYPE_IS_ADDRESS = 1 << 5,    /* the value is the address of its bytes */
     TYPE_HAS_DISPATCH = 1 << 6,  /* the value points to the driver's dispatch table */
+    TYPE_REPLAYABLE = 1 << 7,    /* a graph can make it again, under the same value */
 };
 
 struct handle_type {
@@ -146,11 +150,11 @@ struct status_name {
 
 struct api {
     enum api_id id;
-    const char *name;            /* in JSON and metrics, as "opencl" */
-    const char *title;           /* in sentences, as "OpenCL" */
-    const char *const *markers;  /* a file that defines all of these is the API's library */
-    const char *const *sonames;  /* the names under which programs load it */
-    bool has_variants;           /* a symbol with a suffix _vN, _ptsz, _ptds or _spt takes its stem's row */
+    const char *name;           /* in JSON and metrics, as "opencl" */
+    const char *title;          /* in sentences, as "OpenCL" */
+    const char *const *markers; /* a file that defines all of these is the API's library */
+    const char *const *sonames; /* the names under which programs load it */
+    bool has_variants;          /* a symbol with a suffix _vN, _ptsz, _ptds or _spt takes its stem's row */
     /* Index 0 is no type. Recordings store the indexes: add at the end. */
     const struct handle_type *types;
     size_t type_count;

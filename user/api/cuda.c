@@ -18,7 +18,7 @@ enum {
 static const struct handle_type types[] = {
     [MEMORY]      = {"memory",             "allocation",          "allocations",          "cuMemFree",                    .flags = ADDRESS | TYPE_DEVICE_MEMORY},
     [HOST]        = {"host-memory",        "host allocation",     "host allocations",     "cuMemFreeHost",                .flags = ADDRESS},
-    [ASYNC]       = {"async-memory",       "pool allocation",     "pool allocations",     "cuMemFreeAsync",               .flags = TYPE_IS_ADDRESS | TYPE_DEVICE_MEMORY, .freed_as = MEMORY},
+    [ASYNC]       = {"async-memory",       "pool allocation",     "pool allocations",     "cuMemFreeAsync",               .flags = TYPE_IS_ADDRESS | TYPE_DEVICE_MEMORY | TYPE_REPLAYABLE, .freed_as = MEMORY},
     [POOL]        = {"memory-pool",        "memory pool",         "memory pools",         "cuMemPoolDestroy",             .flags = 0},
     [REGISTERED]  = {"registered-memory",  "registered range",    "registered ranges",    "cuMemHostUnregister",          .flags = ADDRESS},
     [IPC]         = {"ipc-memory",         "IPC mapping",         "IPC mappings",         "cuIpcCloseMemHandle",          .flags = ADDRESS},
@@ -47,6 +47,11 @@ static const struct handle_type types[] = {
 
 static const struct call calls[] = {
     USES(cuInit,                                     .flags = 0),
+    USES(cuCtxSynchronize,                           .flags = CALL_WAITS),
+    USES(cuStreamSynchronize,                        .flags = CALL_WAITS, .uses = {HANDLE(1, STREAM)}),
+    USES(cuEventSynchronize,                         .flags = CALL_WAITS, .uses = {HANDLE(1, EVENT)}),
+    USES(cuStreamBeginCapture,                       .flags = CALL_BEGINS_CAPTURE, .uses = {HANDLE(1, STREAM)}),
+    USES(cuStreamBeginCaptureToGraph,                .flags = CALL_BEGINS_CAPTURE, .uses = {HANDLE(1, STREAM), HANDLE(2, GRAPH)}),
 
     CREATES(cuCtxCreate,                             CONTEXT,     .handle = OUT(1)),
     CREATES(cuGLCtxCreate,                           CONTEXT,     .handle = OUT(1)),

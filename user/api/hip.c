@@ -16,7 +16,7 @@ enum {
 static const struct handle_type types[] = {
     [MEMORY]     = {"memory",             "allocation",          "allocations",          "hipFree",                       .flags = ADDRESS | TYPE_DEVICE_MEMORY, .freed_as = HOST},
     [HOST]       = {"host-memory",        "host allocation",     "host allocations",     "hipHostFree",                   .flags = ADDRESS, .freed_as = MEMORY},
-    [ASYNC]      = {"async-memory",       "pool allocation",     "pool allocations",     "hipFreeAsync",                  .flags = ADDRESS | TYPE_DEVICE_MEMORY, .freed_as = MEMORY},
+    [ASYNC]      = {"async-memory",       "pool allocation",     "pool allocations",     "hipFreeAsync",                  .flags = ADDRESS | TYPE_DEVICE_MEMORY | TYPE_REPLAYABLE, .freed_as = MEMORY},
     [POOL]       = {"memory-pool",        "memory pool",         "memory pools",         "hipMemPoolDestroy",             .flags = TYPE_IN_CONTEXT},
     [REGISTERED] = {"registered-memory",  "registered range",    "registered ranges",    "hipHostUnregister",             .flags = ADDRESS},
     [IPC]        = {"ipc-memory",         "IPC mapping",         "IPC mappings",         "hipIpcCloseMemHandle",          .flags = ADDRESS},
@@ -41,6 +41,10 @@ static const struct handle_type types[] = {
 
 static const struct call calls[] = {
     USES(hipInit,                                 .flags = 0),
+    USES(hipDeviceSynchronize,                    .flags = CALL_WAITS),
+    USES(hipStreamSynchronize,                    .flags = CALL_WAITS, .uses = {HANDLE(1, STREAM)}),
+    USES(hipEventSynchronize,                     .flags = CALL_WAITS, .uses = {HANDLE(1, EVENT)}),
+    USES(hipStreamBeginCapture,                   .flags = CALL_BEGINS_CAPTURE, .uses = {HANDLE(1, STREAM)}),
     USES(hipGetDeviceCount,                       .flags = 0),
     ROW(hipDeviceReset,                           CALL_RESETS, .flags = 0),
 

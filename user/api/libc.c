@@ -1,7 +1,5 @@
 /* glibc's thread and exit calls. None has a return probe: a cancelled join would skip its
  * thread's destructors. The C11 calls go through these. */
-#include <pthread.h>
-
 #include "api/api.h"
 #include "base/util.h"
 
@@ -14,6 +12,9 @@ static const struct call calls[] = {
     ROW(pthread_tryjoin_np,         CALL_JOINS_THREAD,         .handle = ARG(1), .flags = CALL_MAY_REFUSE),
     ROW(pthread_detach,             CALL_DETACHES_THREAD,      .handle = ARG(1)),
     ROW(pthread_setattr_default_np, CALL_SETS_THREAD_DEFAULTS, .peeks = {{1, 12}}),
+    ROW(exit,                       CALL_EXITS),
+    ROW(__run_exit_handlers,        CALL_RUNS_EXIT_HANDLER,    .handle = ARG(1)),
+    ROW(__cxa_finalize,             CALL_FINALIZES,            .handle = ARG(1)),
 };
 // clang-format on
 

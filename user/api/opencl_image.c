@@ -91,3 +91,10 @@ uint64_t opencl_image_3d_bytes(const struct call_values *values)
 {
     return extent_bytes(pixel_bytes(values->peeks[0]), values->args[4], values->args[5], values->args[6]);
 }
+
+uint64_t opencl_image_buffer(const struct call_values *values)
+{
+    const struct opencl_image_description *image = values->peeks[1];
+
+    return image ? (uint64_t)image->buffer : 0;
+}

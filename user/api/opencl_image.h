@@ -24,3 +24,6 @@ uint64_t opencl_image_bytes(const struct call_values *values);
 /* peeks[0] is the format, and the extent starts at argument 4. */
 uint64_t opencl_image_2d_bytes(const struct call_values *values);
 uint64_t opencl_image_3d_bytes(const struct call_values *values);
+
+/* The buffer or image whose memory the new image shows, or 0. */
+uint64_t opencl_image_buffer(const struct call_values *values);

@@ -28,7 +28,8 @@ bool symbols_allow_download(struct symbols *symbols);
 
 /* The functions that hold the instruction at `address`, innermost inlined one first. Returns how
  * many were written, which is 0 if nothing is known. */
-size_t symbols_resolve(struct symbols *symbols, uint64_t address, struct source_frame frames[SYMBOLS_MAX_INLINED]);
+size_t symbols_resolve(struct symbols *symbols, uint64_t address,
+                       struct source_frame frames[SYMBOLS_MAX_INLINED]);
 
 /* The variable that holds `address`, and how far into it that lies. NULL if unknown. */
 const char *symbols_variable_at(struct symbols *symbols, uint64_t address, uint64_t *distance);

@@ -1,0 +1,166 @@
+/* Names the current user stack: by recognising one that user space already unwound, or else by
+ * sending a copy. Nothing is unwound here. */
+#pragma once
+
+#define SHORT_COPY_BYTES 2048
+#define FARTHEST_STACK_TOP (1ULL << 30)
+
+const volatile __u32 stack_bytes;
+
+/* Keyed by a stack's seed plus the way. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 8192);
+    __type(key, __u64);
+    __type(value, struct stack_shape);
+} shapes SEC(".maps");
+
+/* From the hash of a shape's words to the stack's id. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 65536);
+    __type(key, __u64);
+    __type(value, __u32);
+} known_stacks SEC(".maps");
+
+static __always_inline struct return_instance *first_hijack(struct task_struct *task)
+{
+    return task->utask ? task->utask->return_instances : NULL;
+}
+
+static __always_inline void read_hijacks(struct hijack *into, struct task_struct *task)
+{
+    struct return_instance *pending = first_hijack(task);
+
+    __builtin_memset(into, 0, MAX_HIJACKS * sizeof(*into));
+    for (int i = 0; i < MAX_HIJACKS && pending; i++, pending = pending->next)
+        into[i] = (struct hijack){pending->stack, pending->orig_ret_vaddr, pending->func};
+}
+
+static __always_inline __u64 seed_of(const struct registers *registers, __u32 pid, __u64 epoch)
+{
+    struct return_instance *pending = first_hijack(bpf_get_current_task_btf());
+    __u64 seed = hash_word(hash_word(hash_word(hash_word(0, pid), epoch), registers->ip), registers->sp);
+
+    for (int i = 0; i < MAX_HIJACKS && pending; i++, pending = pending->next)
+        seed = hash_word(hash_word(hash_word(seed, pending->stack), pending->orig_ret_vaddr), pending->func);
+    return seed;
+}
+
+/* Returns the stack's id, or STACK_NONE. user/stack/known.c computes the same hash. */
+__noinline int match_shape(__u64 key, __u64 sp, __u64 bp)
+{
+    const struct stack_shape *shape = bpf_map_lookup_elem(&shapes, &key);
+
+    if (!shape)
+        return STACK_NONE;
+    __u64 hash = hash_word(key, shape->uses_bp ? bp : 0);
+    for (__u32 i = 0; i < SHAPE_MAX_SLOTS && i < shape->count; i++) {
+        __u64 slot = shape->slots[i];
+        __u64 word;
+        bpf_probe_read_user(&word, sizeof(word), (void *)(sp + slot * 8));
+        hash = hash_word(hash + slot, word);
+    }
+    const __u32 *id = bpf_map_lookup_elem(&known_stacks, &hash);
+    return id ? *id : STACK_NONE;
+}
+
+/* A thread's stack ends below its TLS. Of a fibre's or a signal stack we know no end. */
+static __always_inline __u64 bytes_above(__u64 sp)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 to_main_top = task->mm->start_stack - sp;
+    __u64 to_thread_top = THREAD_TLS(task) - sp;
+    __u64 nearest = to_main_top < to_thread_top ? to_main_top : to_thread_top;
+
+    return nearest < FARTHEST_STACK_TOP && nearest < stack_bytes ? nearest : stack_bytes;
+}
+
+/* Page by page, since one that was never touched cannot be read, nor sp after an overflow. */
+static __always_inline void copy_pages(__u8 *into, __u64 sp, __u32 size, const __u32 room)
+{
+    __u32 first = PAGE_BYTES - sp % PAGE_BYTES;
+
+    if (first > size)
+        first = size;
+    barrier_var(first);
+    if (first > PAGE_BYTES)
+        return;
+    bpf_probe_read_user(into, first, (void *)sp);
+    for (__u32 done = 0; done < room && first + done < size; done += PAGE_BYTES)
+        bpf_probe_read_user(into + first + done, PAGE_BYTES, (void *)(sp + first + done));
+}
+
+/* The ring takes only sizes that are constants. The page beyond `room` lets whole pages be read. */
+#define SEND_COPY_WITHIN(room)                                                                               \
+    if (size <= (room)) {                                                                                    \
+        const __u64 whole = sizeof(struct stack_record) + (room) + PAGE_BYTES;                               \
+        struct stack_record *copy = bpf_ringbuf_reserve(&events, whole, 0);                                  \
+        if (!copy)                                                                                           \
+            return STACK_NONE;                                                                               \
+        describe_copy(copy, registers, pid, seed, size, shortened);                                          \
+        copy_pages(copy->bytes, registers->sp, size, (room));                                                \
+        submit(copy, whole);                                                                                 \
+        return STACK_JUST_COPIED;                                                                            \
+    }
+
+static __always_inline void describe_copy(struct stack_record *copy, const struct registers *registers,
+                                          __u32 pid, __u64 seed, __u32 size, bool shortened)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    copy->head =
+        (struct record){.time = bpf_ktime_get_ns(), .type = RECORD_STACK, .pid = pid, .tid = tid_of(task)};
+    copy->registers = *registers;
+    read_hijacks(copy->hijacks, task);
+    copy->seed = seed;
+    copy->size = size;
+    copy->shortened = shortened;
+}
+
+__noinline int send_copy(const struct registers *registers, __u32 pid, __u64 seed, __u32 size,
+                         __u32 shortened)
+{
+    if (!registers)
+        return STACK_NONE;
+    SEND_COPY_WITHIN(PAGE_BYTES)
+    SEND_COPY_WITHIN(3 * PAGE_BYTES)
+    SEND_COPY_WITHIN(8 * PAGE_BYTES)
+    SEND_COPY_WITHIN(STACK_MAX_BYTES / 2)
+    SEND_COPY_WITHIN(STACK_MAX_BYTES)
+    return STACK_NONE;
+}
+
+__noinline int name_stack(const struct registers *registers, __u32 pid, __u64 epoch)
+{
+    if (!registers)
+        return STACK_NONE;
+    __u64 seed = seed_of(registers, pid, epoch);
+    for (__u32 way = 0; way < SHAPE_WAYS; way++) {
+        int id = match_shape(seed + way, registers->sp, registers->bp);
+        if (id != STACK_NONE)
+            return id;
+    }
+
+    /* When the reader falls behind, stacks give way before events do. */
+    __u64 backlog = ring_backlog();
+    __u64 size = bytes_above(registers->sp);
+    if (backlog > ring_bytes - ring_bytes / 4)
+        return STACK_NONE;
+    if (backlog > ring_bytes / 2 && size > SHORT_COPY_BYTES)
+        return send_copy(registers, pid, seed, SHORT_COPY_BYTES, true);
+    return send_copy(registers, pid, seed, size, false);
+}
+
+static __always_inline __u32 stack_at(const struct subject *subject, const struct pt_regs *regs)
+{
+    struct registers registers;
+
+    read_registers(&registers, regs);
+    return name_stack(&registers, subject->pid, subject->state->epoch);
+}
+
+static __always_inline const struct pt_regs *user_registers(struct task_struct *task)
+{
+    return (const struct pt_regs *)bpf_task_pt_regs(task);
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "check/check.h"
+
+/* A call that was at fault, in case the process crashes inside it. */
+struct faulty_call {
+    enum finding_kind kind;
+    struct deed call, created, released;
+    const char *function;
+    struct handle_kind handle_kind; /* its type is 0 if no known handle was passed */
+    const struct module *torn_down;
+};
+
+/* The thread's last GPU call if that was at fault, or NULL. */
+const struct faulty_call *misuse_last_call(const struct dossier *dossier, pid_t tid);
+
+/* Adds what ran when at exit. */
+void misuse_add_exit_timeline(struct finding *finding, const struct teardown *teardown);
+void misuse_set_teardown_help(struct finding *finding);
+
+/* Once for each runtime that the process inherited. */
+void misuse_report_fork(struct dossier *dossier, enum api_id api, struct deed called, const char *function);

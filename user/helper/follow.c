@@ -1,0 +1,327 @@
+#include "helper/follow.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/proc.h"
+#include "base/util.h"
+#include "helper/access.h"
+#include "helper/closer.h"
+#include "helper/features.h"
+#include "helper/links.h"
+#include "helper/search.h"
+
+#define MAX_PLACEMENTS 64
+
+/* One API's probes on one file. */
+struct placement {
+    struct known_file *file;
+    enum api_id api;
+    bool mapped;
+    struct links links;
+};
+
+struct followed {
+    LIST_ENTRY(followed) in_bucket;
+    struct follower *follower;
+    pid_t pid;
+    bool with_returns;
+    bool maps_driver, may_probe_drivers; /* while attaching */
+    uint16_t libraries_named;
+    size_t count;
+    struct placement *placements;
+};
+
+static struct followed *find(struct follower *follower, pid_t pid)
+{
+    struct followed *process = LIST_FIRST(&follower->buckets[(unsigned)pid % FOLLOW_BUCKETS]);
+
+    while (process && process->pid != pid)
+        process = LIST_NEXT(process, in_bucket);
+    return process;
+}
+
+static void forget(struct followed *process)
+{
+    if (!process)
+        return;
+    for (size_t i = 0; i < process->count; i++) {
+        links_close_later(&process->placements[i].links);
+        process->placements[i].file->users--;
+    }
+    LIST_REMOVE(process, in_bucket);
+    free(process->placements);
+    free(process);
+}
+
+static struct followed *add(struct follower *follower, pid_t pid, bool with_returns)
+{
+    struct followed *process = malloc(sizeof(*process));
+
+    forget(find(follower, pid));
+    if (!process)
+        return NULL;
+    *process = (struct followed){.follower = follower, .pid = pid, .with_returns = with_returns};
+    LIST_INSERT_HEAD(&follower->buckets[(unsigned)pid % FOLLOW_BUCKETS], process, in_bucket);
+    return process;
+}
+
+static void set_probes(struct followed *process, struct placement *placement)
+{
+    struct kernel *kernel = process->follower->kernel;
+    const struct plan *plan = placement->file->plans[placement->api];
+    struct probe_target target = {process->pid, placement->file->fd, process->libraries_named++,
+                                  process->with_returns};
+
+    /* The kernel drops a process from the map before its PID can be given to another. */
+    if (!kernel_has_process(kernel, process->pid))
+        return;
+    int error = plan ? links_place(&placement->links, kernel, plan, &target) : -ENOMEM;
+    uint64_t values[NOTE_VALUES] = {target.library, placement->api, placement->file->key, (uint64_t)-error};
+    if (!error && !process->with_returns && placement->api != API_LIBC)
+        values[3] |= PROBED_WITHOUT_RETURNS;
+    if (!error && plan->lacks_exit_handlers)
+        values[3] |= PROBED_WITHOUT_EXIT_HANDLERS;
+    kernel_note(kernel, process->pid, error ? NOTE_UNPROBED : NOTE_PROBED, values);
+}
+
+static void place(struct followed *process, struct known_file *file, enum api_id api, bool mapped)
+{
+    for (size_t i = 0; i < process->count; i++) {
+        if (process->placements[i].file == file && process->placements[i].api == api) {
+            process->placements[i].mapped |= mapped;
+            return;
+        }
+    }
+    struct placement *larger = process->count < MAX_PLACEMENTS
+                                   ? reallocarray(process->placements, process->count + 1, sizeof(*larger))
+                                   : NULL;
+    if (!larger)
+        return;
+    process->placements = larger;
+    larger[process->count] = (struct placement){.file = file, .api = api, .mapped = mapped};
+    file->users++;
+    set_probes(process, &larger[process->count++]);
+}
+
+static bool maps_opencl_loader(const struct followed *process)
+{
+    for (size_t i = 0; i < process->count; i++) {
+        const struct placement *placement = &process->placements[i];
+        if (placement->mapped && placement->api == API_OPENCL &&
+            !(placement->file->roles & ROLE_OPENCL_DRIVER))
+            return true;
+    }
+    return false;
+}
+
+static void place_file(struct followed *process, struct known_file *file, bool mapped)
+{
+    /* Some drivers export the API too. Behind a loader, their calls have been seen already. */
+    if (!file || (file->roles & ROLE_OPENCL_DRIVER && maps_opencl_loader(process)))
+        return;
+    for (enum api_id api = 0; api < API_COUNT; api++)
+        if (file->roles & 1u << api)
+            place(process, file, api, mapped);
+}
+
+static void place_mapped(struct followed *process, const struct mapped_file *file)
+{
+    place_file(process, files_adopt(mapped_file_open(file, process->pid), file->is_program), true);
+}
+
+static void place_expected(struct known_file *file, void *process)
+{
+    place_file(process, file, false);
+}
+
+static void place_if_code(const struct proc_mapping *mapping, void *context)
+{
+    struct followed *process = context;
+
+    if (!(mapping->protection & PROT_EXEC) || !mapping->file.inode)
+        return;
+    struct known_file *file =
+        files_adopt(mapped_file_open(&mapping->file, process->pid), mapping->file.is_program);
+    if (file && (process->may_probe_drivers || !(file->roles & ROLE_OPENCL_DRIVER)))
+        place_file(process, file, true);
+    else if (file)
+        process->maps_driver = true;
+}
+
+/* A driver comes last, when it is known whether a loader stands before it. */
+static int place_on_all_code(struct followed *process)
+{
+    int error = proc_visit_mappings(process->pid, place_if_code, process);
+
+    process->may_probe_drivers = true;
+    if (!error && process->maps_driver && !maps_opencl_loader(process))
+        error = proc_visit_mappings(process->pid, place_if_code, process);
+    return error;
+}
+
+/* Classic probes are too slow to place and to close for a runtime that may never be loaded. */
+static bool guesses_are_cheap(const struct follower *follower)
+{
+    return follower->kernel->method != PROBES_CLASSIC;
+}
+
+static bool returns_are_safe(pid_t pid)
+{
+    return proc_status_number(pid, "Seccomp") <= 0 || !features_seccomp_filters_return_probes();
+}
+
+int follow_launch(struct follower *follower, pid_t pid)
+{
+    int error = pid > 0 ? 0 : -ESRCH;
+
+    /* Asked again while the process is muted, since it may have exec'd a setuid program between. */
+    if (!error && follower->caller_is_unprivileged)
+        error = access_may_trace(pid);
+    if (error || (error = kernel_add_process(follower->kernel, pid)))
+        return error;
+    if (follower->caller_is_unprivileged)
+        error = access_may_trace(pid);
+    if (!error)
+        error = kernel_unmute_process(follower->kernel, pid);
+    if (!error && !add(follower, pid, !follower->no_return_probes && returns_are_safe(pid)))
+        error = -ENOMEM;
+    if (error)
+        kernel_remove_process(follower->kernel, pid);
+    return error;
+}
+
+static void expect(struct followed *process, struct search search, const char *program)
+{
+    search.with_runtimes = guesses_are_cheap(process->follower);
+    search.found = place_expected;
+    search.context = process;
+    search_libraries(&search, program);
+}
+
+int follow_expect(struct follower *follower, pid_t pid, const char *program, const char *library_path,
+                  const char *preload)
+{
+    struct followed *process = find(follower, pid);
+
+    if (!process)
+        return -ESRCH;
+    expect(process, (struct search){.root = -1, .library_path = library_path, .preload = preload}, program);
+    return 0;
+}
+
+int follow_attach(struct follower *follower, pid_t pid)
+{
+    int error = follow_launch(follower, pid);
+
+    if (error)
+        return error;
+    struct followed *process = find(follower, pid);
+    if ((error = place_on_all_code(process))) {
+        kernel_remove_process(follower->kernel, pid);
+        forget(process);
+        return error == -ENOENT ? -ESRCH : error;
+    }
+
+    AUTO_CLOSE int root = proc_open_root(pid);
+    AUTO_FREE char *library_path = proc_variable(pid, "LD_LIBRARY_PATH");
+    if (root >= 0)
+        expect(process, (struct search){.root = root, .library_path = library_path}, NULL);
+    return 0;
+}
+
+static void on_fork(struct followed *parent, const struct fork_record *record)
+{
+    struct followed *child =
+        record->untraced ? NULL : add(parent->follower, (pid_t)record->child, parent->with_returns);
+
+    /* What the child can call at once comes first. */
+    for (int mapped = true; child && mapped >= false; mapped--) {
+        for (size_t i = 0; i < parent->count; i++) {
+            const struct placement *placement = &parent->placements[i];
+            if (placement->mapped == mapped && (mapped || guesses_are_cheap(parent->follower)))
+                place(child, placement->file, placement->api, mapped);
+        }
+    }
+}
+
+static void replace_probes(struct followed *process, enum blindness why)
+{
+    kernel_note(process->follower->kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){why});
+    for (size_t i = 0; i < process->count; i++)
+        links_close_later(&process->placements[i].links);
+    if (why == BLIND_TO_RETURNS)
+        closer_drain();
+    for (size_t i = 0; i < process->count; i++)
+        set_probes(process, &process->placements[i]);
+}
+
+static void on_exec(struct followed *process, const struct exec_record *record)
+{
+    if (record->privileged) {
+        forget(process);
+        return;
+    }
+    for (size_t i = 0; i < process->count; i++)
+        process->placements[i].mapped = false;
+    /* A probe belongs to the process's first thread, which such an exec replaces. */
+    if (record->by_other_thread)
+        replace_probes(process, BLIND_UNTIL_PROBED_AGAIN);
+}
+
+void follow_notice(const void *record, UNUSED size_t size, void *follower)
+{
+    const struct record *head = record;
+    struct followed *process = find(follower, (pid_t)head->pid);
+    struct mapped_file file;
+
+    if (!process)
+        return;
+    switch (head->type) {
+    case RECORD_FORK:
+        on_fork(process, record);
+        break;
+    case RECORD_EXEC:
+        on_exec(process, record);
+        break;
+    case RECORD_MAPPING:
+        mapped_file_from_record(&file, record);
+        place_mapped(process, &file);
+        break;
+    case RECORD_SECCOMP:
+        if (process->with_returns && !(process->with_returns = returns_are_safe(process->pid)))
+            replace_probes(process, BLIND_TO_RETURNS);
+        break;
+    case RECORD_LEADER_EXIT:
+        kernel_note(process->follower->kernel, process->pid, NOTE_BLIND,
+                    (uint64_t[NOTE_VALUES]){BLIND_AFTER_LEADER_EXIT});
+        break;
+    case RECORD_EXIT:
+        forget(process);
+        break;
+    default:
+        break;
+    }
+}
+
+static void forget_all(struct follower *follower, bool even_if_alive)
+{
+    for (size_t i = 0; i < FOLLOW_BUCKETS; i++) {
+        struct followed *next;
+        for (struct followed *process = LIST_FIRST(&follower->buckets[i]); process; process = next) {
+            next = LIST_NEXT(process, in_bucket);
+            if (even_if_alive || !kernel_has_process(follower->kernel, process->pid))
+                forget(process);
+        }
+    }
+}
+
+void follow_sweep(struct follower *follower)
+{
+    forget_all(follower, false);
+}
+
+void follow_stop(struct follower *follower)
+{
+    forget_all(follower, true);
+}

@@ -1,0 +1,112 @@
+#include "helper/plan.h"
+
+#include <string.h>
+
+#include "api/spec.h"
+#include "base/util.h"
+#include "helper/x86.h"
+#include "helper/x86_call.h"
+
+#define MAX_FUNCTION_BYTES 16384
+#define MAX_INNER_SITES 16
+
+struct planner {
+    const struct elf_image *image;
+    const struct api *api;
+    struct plan *plan;
+    size_t function_count;
+    uint64_t functions[PLAN_MAX_SITES];
+    uint8_t code[MAX_FUNCTION_BYTES];
+};
+
+static void add_site(struct planner *planner, uint64_t address, unsigned call)
+{
+    struct plan *plan = planner->plan;
+    uint64_t offset;
+
+    if (plan->count < PLAN_MAX_SITES && elf_image_file_offset(planner->image, address, &offset))
+        plan->sites[plan->count++] = (struct site){offset, (uint16_t)call};
+}
+
+/* Returns how many bytes are in `planner->code`: the whole function, or none. */
+static size_t read_function(struct planner *planner, uint64_t address, uint64_t size)
+{
+    return size <= MAX_FUNCTION_BYTES && elf_image_copy(planner->image, address, planner->code, size) ? size
+                                                                                                      : 0;
+}
+
+/* exit() calls glibc's hidden __run_exit_handlers(), whose calls through a register run the handlers. */
+static bool add_exit_handler_sites(struct planner *planner, uint64_t exit_address, size_t exit_size)
+{
+    const struct call *call = api_find_call(planner->api, "__run_exit_handlers");
+    size_t before = planner->plan->count;
+    uint32_t offsets[MAX_INNER_SITES];
+    int64_t distance;
+
+    if (!x86_first_call(planner->code, exit_size, &distance))
+        return false;
+    uint64_t address = exit_address + (uint64_t)distance;
+    size_t size = read_function(planner, address, elf_image_function_size(planner->image, address));
+    size_t count = x86_find_indirect_calls(planner->code, size, offsets, ARRAY_SIZE(offsets));
+    for (size_t i = 0; i < count; i++) {
+        int target = x86_call_target_position(planner->code + offsets[i], size - offsets[i]);
+        if (target >= 0)
+            add_site(planner, address + offsets[i],
+                     call_id(planner->api, call) | (unsigned)target << CALL_TARGET_SHIFT);
+    }
+    return planner->plan->count > before;
+}
+
+/* Aliases share an address, and get one probe. */
+static bool is_new_function(struct planner *planner, uint64_t address)
+{
+    for (size_t i = 0; i < planner->function_count; i++)
+        if (planner->functions[i] == address)
+            return false;
+    if (planner->function_count == ARRAY_SIZE(planner->functions))
+        return false;
+    planner->functions[planner->function_count++] = address;
+    return true;
+}
+
+static void plan_symbol(const char *name, const Elf64_Sym *symbol, void *context)
+{
+    struct planner *planner = context;
+    const struct call *call =
+        ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? api_find_call(planner->api, name) : NULL;
+
+    if (!call || call->action == CALL_RUNS_EXIT_HANDLER || !is_new_function(planner, symbol->st_value))
+        return;
+    unsigned id = call_id(planner->api, call);
+    size_t size = read_function(planner, symbol->st_value, symbol->st_size);
+    add_site(planner, symbol->st_value + x86_slide(planner->code, size),
+             call_needs_return(call) ? id | CALL_WITH_RETURN : id);
+
+    if (call->flags & CALL_MAY_REFUSE) {
+        uint32_t offsets[MAX_INNER_SITES];
+        size_t count = x86_find_returns(planner->code, size, offsets, ARRAY_SIZE(offsets));
+        for (size_t i = 0; i < count; i++)
+            add_site(planner, symbol->st_value + offsets[i], id | CALL_AT_RET);
+    }
+    if (call->action == CALL_EXITS)
+        planner->plan->lacks_exit_handlers = !add_exit_handler_sites(planner, symbol->st_value, size);
+}
+
+struct plan *plan_make(const struct elf_image *image, const struct api *api, bool is_program)
+{
+    AUTO_FREE struct planner *planner = malloc(sizeof(*planner));
+    struct plan *plan = planner ? malloc(sizeof(*plan)) : NULL;
+
+    if (!plan)
+        return NULL;
+    plan->count = 0;
+    plan->lacks_exit_handlers = false;
+    planner->image = image;
+    planner->api = api;
+    planner->plan = plan;
+    planner->function_count = 0;
+    elf_image_visit_exports(image, plan_symbol, planner);
+    if (is_program)
+        elf_image_visit_symtab(image, plan_symbol, planner);
+    return plan;
+}

@@ -1,0 +1,191 @@
+#include "helper/serve.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/proc.h"
+#include "base/ring.h"
+#include "base/util.h"
+#include "helper/closer.h"
+#include "helper/files.h"
+#include "helper/follow.h"
+
+#define HOUSEKEEPING_MS 5000
+#define MAX_RING_BYTES (1u << 30)
+#define MAX_TABLE_ENTRIES (1u << 22)
+
+struct helper {
+    struct kernel kernel;
+    struct follower follower;
+    struct ring notices;
+    struct request request;
+};
+
+/* The helper outlives gputrace while links close. It must not hold its terminal, pipes or signals. */
+static void leave_the_callers_world(void)
+{
+    struct rlimit files;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    prctl(PR_SET_NAME, "gputrace-helper");
+    setsid();
+    signal(SIGCHLD, SIG_DFL);
+    for (int fd = 0; fd <= (getenv("GPUTRACE_LIBBPF_LOG") ? STDOUT_FILENO : STDERR_FILENO); fd++)
+        dup2(null, fd);
+    closefrom(HELPER_SOCKET_FD + 1);
+    if (!getrlimit(RLIMIT_NOFILE, &files)) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+/* To win the race with a new process even when every core is busy. Without the right, it is lost
+ * more often, which coverage shows. */
+static void raise_priority(void)
+{
+    if (sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &(struct sched_param){.sched_priority = 1}))
+        setpriority(PRIO_PROCESS, 0, -20);
+}
+
+static int start(struct helper *helper, struct reply *reply)
+{
+    const struct helper_settings *settings = &helper->request.settings;
+    bool caller_is_unprivileged = !has_capability(CAP_SYS_PTRACE);
+
+    if (strncmp(settings->version, GPUTRACE_VERSION, sizeof(settings->version)) != 0) {
+        snprintf(reply->message, sizeof(reply->message),
+                 "gputrace-helper is version %s, unlike gputrace. Install the two together",
+                 GPUTRACE_VERSION);
+        return -EPROTO;
+    }
+    if (helper->kernel.bpf || settings->ring_bytes > MAX_RING_BYTES || !powerof2(settings->ring_bytes) ||
+        settings->max_processes > MAX_TABLE_ENTRIES || settings->max_calls > MAX_TABLE_ENTRIES)
+        return -EINVAL;
+    int error =
+        kernel_load(&helper->kernel, settings, caller_is_unprivileged, reply->message, sizeof(reply->message))
+            ?: ring_map(&helper->notices, helper->kernel.notices, NOTICE_RING_BYTES);
+    if (error)
+        return error;
+    helper->follower.kernel = &helper->kernel;
+    helper->follower.no_return_probes = settings->no_return_probes;
+    helper->follower.caller_is_unprivileged = caller_is_unprivileged;
+    reply->probe_method = helper->kernel.method;
+    raise_priority();
+    return 0;
+}
+
+static int expect(struct helper *helper, size_t text_size)
+{
+    const char *text = helper->request.text;
+    const char *strings[3];
+    size_t at = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
+        const char *end = memchr(text + at, '\0', text_size - at);
+        if (!end)
+            return -EINVAL;
+        strings[i] = text + at;
+        at = (size_t)(end - text) + 1;
+    }
+    return follow_expect(&helper->follower, (pid_t)helper->request.pid, strings[0], strings[1], strings[2]);
+}
+
+static void read_notices(struct helper *helper)
+{
+    ring_read(&helper->notices, ring_end(&helper->notices), follow_notice, &helper->follower);
+}
+
+static int reopen_file(const struct request *request)
+{
+    const struct known_file *file = files_find(request->file.inode, request->file.size);
+
+    return file ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -ENOENT;
+}
+
+/* Returns 0, a descriptor to send back, or -errno. */
+static int carry_out(struct helper *helper, size_t size, struct reply *reply)
+{
+    const struct request *request = &helper->request;
+    pid_t pid = (pid_t)request->pid;
+
+    if (request->type == REQUEST_START)
+        return start(helper, reply) ?: fcntl(helper->kernel.events, F_DUPFD_CLOEXEC, 0);
+    if (!helper->notices.data)
+        return -EINVAL;
+    read_notices(helper);
+    switch (request->type) {
+    case REQUEST_LAUNCH:
+        return follow_launch(&helper->follower, pid);
+    case REQUEST_EXPECT:
+        return expect(helper, size - BARE_REQUEST_BYTES);
+    case REQUEST_ATTACH:
+        return follow_attach(&helper->follower, pid);
+    case REQUEST_SYNC:
+        return kernel_note(&helper->kernel, pid, NOTE_LOSS, NULL);
+    case REQUEST_LEARN:
+        kernel_learn_stack(&helper->kernel, &request->lesson);
+        return 0;
+    case REQUEST_SAMPLE:
+        return kernel_sample_threads(&helper->kernel);
+    case REQUEST_FILE:
+        return reopen_file(request);
+    default:
+        return -EINVAL;
+    }
+}
+
+/* Returns false once gputrace has gone. */
+static bool answer(struct helper *helper)
+{
+    long size = message_receive(HELPER_SOCKET_FD, &helper->request, sizeof(helper->request), NULL, 0);
+    struct reply reply = {0};
+
+    if (size < (long)BARE_REQUEST_BYTES)
+        return false;
+    AUTO_CLOSE int outcome = carry_out(helper, (size_t)size, &reply);
+    if (outcome <= 0) {
+        reply.error = outcome;
+        outcome = -1;
+    }
+    return helper->request.type == REQUEST_LEARN ||
+           !message_send(HELPER_SOCKET_FD, &reply, sizeof(reply), outcome, 0);
+}
+
+int helper_serve(void)
+{
+    static struct helper helper;
+    uint64_t next_sweep = 0;
+
+    leave_the_callers_world();
+    for (bool serving = true; serving;) {
+        struct pollfd sources[] = {{HELPER_SOCKET_FD, POLLIN, 0},
+                                   {helper.notices.data ? helper.notices.fd : -1, POLLIN, 0}};
+        if (poll(sources, ARRAY_SIZE(sources), HOUSEKEEPING_MS) < 0 && errno != EINTR)
+            break;
+        /* At real-time priority, spinning on a record that is being written would starve its writer. */
+        if (sources[1].revents &&
+            !ring_read(&helper.notices, ring_end(&helper.notices), follow_notice, &helper.follower))
+            usleep(20);
+        if (sources[0].revents)
+            serving = answer(&helper);
+        files_trim();
+        if (helper.notices.data && monotonic_ns() > next_sweep &&
+            *helper.notices.consumed == ring_end(&helper.notices)) {
+            follow_sweep(&helper.follower);
+            next_sweep = monotonic_ns() + HOUSEKEEPING_MS * NS_PER_MS;
+        }
+    }
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+    follow_stop(&helper.follower);
+    kernel_unload(&helper.kernel);
+    closer_drain();
+    return 0;
+}
