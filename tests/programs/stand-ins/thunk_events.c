@@ -12,6 +12,9 @@ struct event {
     unsigned wakeups_seen;
 };
 
+/* Two threads may wait on one event, and only one of them consumes it. The other looks again this soon. */
+enum { LONGEST_WAIT_MS = 10 };
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static unsigned wakeups;
@@ -76,7 +79,7 @@ HSAKMT_STATUS hsaKmtWaitOnMultipleEvents(HsaEvent *events[], HSAuint32 count, bo
 {
     struct timespec end;
     clock_gettime(CLOCK_MONOTONIC, &end);
-    long ns = end.tv_nsec + ms * 1000000L;
+    long ns = end.tv_nsec + (ms < LONGEST_WAIT_MS ? ms : LONGEST_WAIT_MS) * 1000000L;
     end.tv_sec += ns / 1000000000;
     end.tv_nsec = ns % 1000000000;
 
