@@ -3,3 +3,5 @@
 
 int command_trace(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_export(int argc, char **argv);
+int command_report(int argc, char **argv);

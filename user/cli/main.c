@@ -21,6 +21,8 @@ int main(int argc, char **argv)
         int (*run)(int argc, char **argv);
     } commands[] = {
         {"doctor", command_doctor},
+        {"export", command_export},
+        {"report", command_report},
     };
 
     reserve_standard_streams();

@@ -45,6 +45,8 @@ void options_clear(struct options *options)
 SWITCH(take_snapshot, snapshot)
 SWITCH(take_best_effort, best_effort)
 SWITCH(take_no_return_probes, helper.no_return_probes)
+SWITCH(take_heap, helper.exact_heap)
+TEXT(take_pprof_path, pprof_path)
 TEXT(take_text_path, text_path)
 TEXT(take_json_path, json_path)
 TEXT(take_user, user)
@@ -151,12 +153,15 @@ const struct option_spec run_options[] = {
 const struct option_spec output_options[] = {
     {"output", 'o', "FILE", "write the text report to FILE instead of standard error", take_text_path},
     {"json", 0, "FILE", "write the JSON report as well (- is standard output)", take_json_path},
+    {"pprof", 0, "FILE", "write live host bytes, device bytes and handles by stack, for pprof",
+     take_pprof_path},
     {0},
 };
 
 const struct option_spec probe_options[] = {
     {"hang-after", 0, "SECONDS", "how long a thread may be stuck (10 on a lock, 300 in a GPU call)",
      take_hang_after},
+    {"heap", 0, NULL, "track every malloc and free exactly (slow)", take_heap},
     {"no-return-probes", 0, NULL, "never touch a return address; new handles are then not seen",
      take_no_return_probes},
     {"ring-size", 0, "BYTES", "room for events that have not been read yet (32M)", take_ring_size},

@@ -7,7 +7,7 @@
 struct options {
     char **operands; /* the command to run, or files; ends in NULL */
     GArray *pids;
-    const char *text_path, *json_path;
+    const char *text_path, *json_path, *pprof_path;
     uint64_t duration_ns, timeout_ns;
     const char *user;
     GPtrArray *variables;

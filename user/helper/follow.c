@@ -80,7 +80,7 @@ static void set_probes(struct followed *process, struct placement *placement)
     uint64_t values[NOTE_VALUES] = {target.library, placement->api, placement->file->key, (uint64_t)-error};
     if (!error && !process->with_returns && placement->api != API_LIBC)
         values[3] |= PROBED_WITHOUT_RETURNS;
-    if (!error && plan->lacks_exit_handlers)
+    if (!error && plan->has_exit && !plan->has_exit_handlers)
         values[3] |= PROBED_WITHOUT_EXIT_HANDLERS;
     kernel_note(kernel, process->pid, error ? NOTE_UNPROBED : NOTE_PROBED, values);
 }

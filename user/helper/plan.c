@@ -35,26 +35,21 @@ static size_t read_function(struct planner *planner, uint64_t address, uint64_t 
                                                                                                       : 0;
 }
 
-/* exit() calls glibc's hidden __run_exit_handlers(), whose calls through a register run the handlers. */
-static bool add_exit_handler_sites(struct planner *planner, uint64_t exit_address, size_t exit_size)
+/* The calls through a register in glibc's __run_exit_handlers() run the handlers. */
+static void add_exit_handler_sites(struct planner *planner, uint64_t address, uint64_t function_size)
 {
     const struct call *call = api_find_call(planner->api, "__run_exit_handlers");
-    size_t before = planner->plan->count;
     uint32_t offsets[MAX_INNER_SITES];
-    int64_t distance;
-
-    if (!x86_first_call(planner->code, exit_size, &distance))
-        return false;
-    uint64_t address = exit_address + (uint64_t)distance;
-    size_t size = read_function(planner, address, elf_image_function_size(planner->image, address));
+    size_t size = read_function(planner, address, function_size);
     size_t count = x86_find_indirect_calls(planner->code, size, offsets, ARRAY_SIZE(offsets));
     for (size_t i = 0; i < count; i++) {
         int target = x86_call_target_position(planner->code + offsets[i], size - offsets[i]);
-        if (target >= 0)
-            add_site(planner, address + offsets[i],
-                     call_id(planner->api, call) | (unsigned)target << CALL_TARGET_SHIFT);
+        if (target < 0)
+            continue;
+        add_site(planner, address + offsets[i],
+                 call_id(planner->api, call) | (unsigned)target << CALL_TARGET_SHIFT);
+        planner->plan->has_exit_handlers = true;
     }
-    return planner->plan->count > before;
 }
 
 /* Aliases share an address, and get one probe. */
@@ -69,14 +64,32 @@ static bool is_new_function(struct planner *planner, uint64_t address)
     return true;
 }
 
+/* A shared libc has no symbol for __run_exit_handlers(), but it is what exit() calls first. */
+static void plan_exit(struct planner *planner, uint64_t address, size_t size)
+{
+    int64_t distance;
+
+    planner->plan->has_exit = true;
+    if (!x86_first_call(planner->code, size, &distance))
+        return;
+    address += (uint64_t)distance;
+    uint64_t callee_size = elf_image_function_size(planner->image, address);
+    if (callee_size && is_new_function(planner, address))
+        add_exit_handler_sites(planner, address, callee_size);
+}
+
 static void plan_symbol(const char *name, const Elf64_Sym *symbol, void *context)
 {
     struct planner *planner = context;
     const struct call *call =
         ELF64_ST_TYPE(symbol->st_info) == STT_FUNC ? api_find_call(planner->api, name) : NULL;
 
-    if (!call || call->action == CALL_RUNS_EXIT_HANDLER || !is_new_function(planner, symbol->st_value))
+    if (!call || !is_new_function(planner, symbol->st_value))
         return;
+    if (call->action == CALL_RUNS_EXIT_HANDLER) {
+        add_exit_handler_sites(planner, symbol->st_value, symbol->st_size);
+        return;
+    }
     unsigned id = call_id(planner->api, call);
     size_t size = read_function(planner, symbol->st_value, symbol->st_size);
     add_site(planner, symbol->st_value + x86_slide(planner->code, size),
@@ -89,7 +102,7 @@ static void plan_symbol(const char *name, const Elf64_Sym *symbol, void *context
             add_site(planner, symbol->st_value + offsets[i], id | CALL_AT_RET);
     }
     if (call->action == CALL_EXITS)
-        planner->plan->lacks_exit_handlers = !add_exit_handler_sites(planner, symbol->st_value, size);
+        plan_exit(planner, symbol->st_value, size);
 }
 
 struct plan *plan_make(const struct elf_image *image, const struct api *api, bool is_program)
@@ -100,7 +113,7 @@ struct plan *plan_make(const struct elf_image *image, const struct api *api, boo
     if (!plan)
         return NULL;
     plan->count = 0;
-    plan->lacks_exit_handlers = false;
+    plan->has_exit = plan->has_exit_handlers = false;
     planner->image = image;
     planner->api = api;
     planner->plan = plan;

@@ -13,7 +13,7 @@ struct site {
 };
 
 struct plan {
-    bool lacks_exit_handlers;
+    bool has_exit, has_exit_handlers;
     size_t count;
     struct site sites[PLAN_MAX_SITES];
 };

@@ -29,6 +29,7 @@ struct helper_settings {
     uint32_t max_processes;
     uint32_t max_calls;
     uint32_t no_return_probes;
+    uint32_t exact_heap;
 };
 
 struct stack_lesson {

@@ -34,6 +34,7 @@ enum event_type {
     EVENT_GPU_FAULT,
     EVENT_THREAD_FOUND, /* it is older than the attach */
     EVENT_THREADS,      /* a look at all of a process's threads */
+    EVENT_HEAP,
     EVENT_TYPE_COUNT,
 };
 
@@ -197,6 +198,23 @@ struct threads_event {
     size_t count;
 };
 
+enum heap_news {
+    HEAP_RESIDENT, /* `bytes` are resident, and `other` of them are anonymous or shared memory */
+    HEAP_TOUCHED,  /* a page fault at `address` that stands for `bytes` */
+    HEAP_ALLOCATED,
+    HEAP_FREED,        /* `bytes` is the block's size where the allocator shows it, else 0 */
+    HEAP_BURST_BEGINS, /* the allocator's probes are live; for good, if `other` is not 0 */
+    HEAP_BURST_ENDS,
+    HEAP_BLOCK_CHANGED, /* a sampled block no longer looks as it did */
+    HEAP_BLOCK_INTACT,
+    HEAP_NEWS_COUNT,
+};
+
+struct heap_event {
+    uint32_t news; /* enum heap_news */
+    uint64_t address, bytes, other;
+};
+
 struct event {
     enum event_type type;
     pid_t pid, tid;
@@ -221,6 +239,7 @@ struct event {
         struct signal_action_event signal_action;
         struct gpu_fault_event gpu_fault;
         struct threads_event threads;
+        struct heap_event heap;
     };
 };
 

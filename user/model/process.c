@@ -322,6 +322,10 @@ void process_apply(struct process *process, const struct event *event)
         process->image->gpu_fault = deed_of(event);
         process->image->gpu_fault_address = event->gpu_fault.address;
         break;
+    case EVENT_HEAP:
+        if (event->heap.news == HEAP_RESIDENT)
+            process->resident_bytes = event->heap.bytes;
+        break;
     case EVENT_THREADS:
         note_whereabouts(process, &event->threads);
         break;

@@ -79,6 +79,7 @@ struct process {
     GPtrArray *command;
     GTree *labels;            /* from name to value */
     GPtrArray *modules;       /* all that it ever mapped */
+    uint64_t resident_bytes;  /* at the last look */
     uint64_t threads_running; /* beside the first, as of its end */
     unsigned idle_apis;       /* as of its end */
     struct model_limits limits;

@@ -6,6 +6,7 @@
 
 #include "base/words.h"
 #include "model/containers.h"
+#include "output/memory.h"
 #include "stack/query.h"
 
 #define ID_HEX_DIGITS 10
@@ -311,6 +312,7 @@ json_object *report_process(struct dossier *dossier)
     json_set(object, "coverage", build_coverage(process));
     json_set(object, "threads", build_threads(process));
     json_set(object, "handles", build_handles(process));
+    memory_add_json(object, dossier);
     json_set(object, "findings", build_findings(dossier));
     return object;
 }

@@ -4,6 +4,7 @@
 
 #include "base/words.h"
 #include "model/containers.h"
+#include "output/memory.h"
 #include "output/snapshot.h"
 #include "output/text.h"
 
@@ -208,6 +209,7 @@ static void add_process(struct text *text, json_object *process, GHashTable *sho
     add_faults(text, process, "error", shown);
     add_faults(text, process, "warning", shown);
     add_notes(text, process);
+    memory_add_text(text, process);
     add_coverage(text, process);
     add_summary(text, process);
 }

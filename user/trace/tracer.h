@@ -45,6 +45,10 @@ int tracer_follow_launch(struct tracer *tracer, pid_t pid, char *const *argv, ch
 int tracer_attach(struct tracer *tracer, pid_t pid);
 void tracer_attach_descendants(struct tracer *tracer);
 
+/* From now on traces every process that maps a GPU runtime, and no other. `cgroup`, as
+ * "/system.slice", narrows that and may be NULL. Returns 0, or -errno; -EPERM without root. */
+int tracer_discover(struct tracer *tracer, const char *cgroup);
+
 /* Waits until there are events, one of `others` is ready or `deadline` has come, and then feeds the
  * analysis with all that is due. A `deadline` of 0 is none. */
 void tracer_step(struct tracer *tracer, struct pollfd *others, size_t other_count, uint64_t deadline);
