@@ -3,6 +3,7 @@ CONDA_ENVS := $(abspath $(or $(GPUTRACE_CONDA),$(HOME)/.cache/gputrace/conda))
 KERNELS ?= 6.1 6.12
 MARKERS ?= not heavy
 PYTEST_FLAGS ?=
+JOBS ?= $(shell nproc)
 
 include tests/programs/programs.mk
 
@@ -64,21 +65,44 @@ $(UNIT_TESTS): %: %.o $(SANITIZED)/libgputrace.a
 
 -include $(wildcard $(UNIT_OBJECTS:.o=.d) $(UNIT_TESTS:=.d))
 
+# Linters. clang-tidy leaves a stamp for each file, and looks again only when the file or a header of it changes.
 FORMATTED = $(shell find bpf user vmlinux tests examples -name '*.[ch]' -o -name '*.cpp')
-SHELL_SCRIPTS = $(shell grep -rlE '^.!/(usr/bin/env |bin/)(ba)?sh' .ci scripts tests packaging)
-TIDIED = $(MAINS) $(SOURCES) $(wildcard tests/unit/*.c tests/unit/support/*.c)
-TIDIED_PROGRAMS = $(wildcard tests/programs/*.c tests/programs/*/*.c examples/*.c)
-TIDY = xargs -n 4 -P $(shell nproc) sh -c 'clang-tidy --quiet "$$@" -- $$0'
+SHELL_SCRIPTS = $(shell grep -rlE '^.(!/(usr/bin/env |bin/)| shellcheck shell=)(ba)?sh' .ci scripts tests packaging)
+tidy_stamps = $(patsubst %.c,$(BUILD)/tidy/%.stamp,$(wildcard $1))
+TIDIED := $(call tidy_stamps,$(MAINS) $(SOURCES) tests/unit/*.c tests/unit/support/*.c tests/fuzz/*.c)
+TIDIED_PROGRAMS := $(call tidy_stamps,tests/programs/*.c tests/programs/*/*.c examples/*.c)
 
+.PHONY: lint-format lint-shell lint-python lint-tidy
 lint:
 	@scripts/packages install build test lint
-	$(MAKE) $(SKELETON)
-	clang-format --dry-run --Werror $(FORMATTED)
+	$(MAKE) -k -j$(JOBS) --output-sync --no-print-directory lint-format lint-shell lint-python lint-tidy
+
+lint-format:
+	@echo clang-format
+	@clang-format --dry-run --Werror $(FORMATTED)
+
+lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
+
+lint-python:
 	scripts/ruff check
 	scripts/ruff format --check
-	echo $(TIDIED) | $(TIDY) '$(subst ',,$(SOURCE_FLAGS)) -Itests/unit'
-	echo $(TIDIED_PROGRAMS) | $(TIDY) '$(PROGRAM_INCLUDES) -DTHUNK_GPU=1'
+
+lint-tidy: $(TIDIED) $(TIDIED_PROGRAMS)
+
+$(TIDIED): TIDY_FLAGS = $(SOURCE_FLAGS) -Itests/unit
+$(TIDIED_PROGRAMS): TIDY_FLAGS = $(PROGRAM_INCLUDES) -DTHUNK_GPU=1
+$(TIDIED_PROGRAMS): tests/programs/.clang-tidy
+$(BUILD)/tidy/user/helper/kernel.stamp: $(SKELETON)
+
+$(BUILD)/tidy/%.stamp: %.c .clang-tidy
+	@mkdir -p $(@D)
+	@echo clang-tidy $<
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@$(CC) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $(@:.stamp=.d) $<
+	@touch $@
+
+-include $(wildcard $(TIDIED:.stamp=.d) $(TIDIED_PROGRAMS:.stamp=.d))
 
 format:
 	@scripts/packages install lint
