@@ -50,12 +50,19 @@ static void watch(struct session *session, int signals)
 
     if (isatty(STDERR_FILENO))
         complain("tracing; Ctrl-C stops it and prints the report");
+    if (!session->options->event_families)
+        outputs_show_live_view(&session->outputs, session->analysis);
     while (g_hash_table_size(session->analysis->running) && !session->tracer->failed &&
-           (!deadline || monotonic_ns() < deadline)) {
+           !session->outputs.must_stop && (!deadline || monotonic_ns() < deadline)) {
         session_step(session, signals, deadline);
-        if (read(signals, &signal, sizeof(signal)) == sizeof(signal))
-            return;
+        if (read(signals, &signal, sizeof(signal)) != sizeof(signal))
+            live_view_update(session->outputs.view);
+        else if (signal.ssi_signo == SIGUSR1)
+            session_report_so_far(session);
+        else
+            break;
     }
+    live_view_erase(session->outputs.view);
 }
 
 static int take_signals(void)
@@ -65,6 +72,7 @@ static int take_signals(void)
     sigemptyset(&taken);
     sigaddset(&taken, SIGINT);
     sigaddset(&taken, SIGTERM);
+    sigaddset(&taken, SIGUSR1);
     /* Under nohup it stays ignored. */
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
         sigaddset(&taken, SIGHUP);
@@ -97,5 +105,5 @@ int session_attach(const struct options *options)
     else
         watch(&session, signals);
     session_finish(&session);
-    return 0;
+    return outputs_exit_status(&session.outputs);
 }

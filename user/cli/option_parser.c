@@ -48,6 +48,11 @@ const char *option_parse_bytes(const char *text, uint64_t least, uint64_t most, 
     return expected;
 }
 
+static int argument_of(const struct option_spec *spec)
+{
+    return !spec->value ? no_argument : *spec->value == '[' ? optional_argument : required_argument;
+}
+
 static void print_help(const struct option_group *groups, const char *usage)
 {
     fputs(usage, stdout);
@@ -55,12 +60,12 @@ static void print_help(const struct option_group *groups, const char *usage)
         if (group->title)
             printf("\n%s:\n", group->title);
         for (const struct option_spec *spec = group->specs; spec->take; spec++) {
-            g_autofree char *form =
-                g_strdup_printf("%c%c%s%s%s%s", spec->letter ? '-' : ' ', spec->letter ?: ' ',
-                                !spec->name    ? ""
-                                : spec->letter ? ", --"
-                                               : "  --",
-                                spec->name ?: "", spec->value ? " " : "", spec->value ?: "");
+            g_autofree char *form = g_strdup_printf(
+                "%c%c%s%s%s%s", spec->letter ? '-' : ' ', spec->letter ?: ' ',
+                !spec->name    ? ""
+                : spec->letter ? ", --"
+                               : "  --",
+                spec->name ?: "", argument_of(spec) == required_argument ? " " : "", spec->value ?: "");
             if (spec->help)
                 printf("  %-28s %s\n", form, spec->help);
         }
@@ -76,7 +81,7 @@ static void list_options(const struct option_group *groups, GArray *known, GArra
     g_array_append_vals(long_forms, built_in, ARRAY_SIZE(built_in));
     for (const struct option_group *group = groups; group->specs; group++) {
         for (const struct option_spec *spec = group->specs; spec->take; spec++) {
-            struct option form = {spec->name, spec->value != NULL, NULL, FIRST_LONG_CODE + (int)known->len};
+            struct option form = {spec->name, argument_of(spec), NULL, FIRST_LONG_CODE + (int)known->len};
             struct known_option entry = {spec, group->target};
             g_array_append_val(known, entry);
             if (spec->name)

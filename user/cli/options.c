@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "output/event_log.h"
+#include "record/recorder.h"
+
 #define LARGEST_PID (1 << 30)
 #define LARGEST_KERNEL_TABLE (1 << 22)
 
@@ -10,6 +13,7 @@ void options_init(struct options *options)
     *options = (struct options){
         .pids = g_array_new(false, false, sizeof(pid_t)),
         .variables = g_ptr_array_new(),
+        .suppression_paths = g_ptr_array_new(),
         .helper = {.ring_bytes = 32 << 20,
                    .stack_bytes = 128 << 10,
                    .max_processes = 16384,
@@ -24,6 +28,7 @@ void options_clear(struct options *options)
 {
     g_array_unref(options->pids);
     g_ptr_array_unref(options->variables);
+    g_ptr_array_unref(options->suppression_paths);
 }
 
 #define OPTIONS ((struct options *)target)
@@ -50,6 +55,50 @@ TEXT(take_pprof_path, pprof_path)
 TEXT(take_text_path, text_path)
 TEXT(take_json_path, json_path)
 TEXT(take_user, user)
+TEXT(take_timeline_path, timeline_path)
+TEXT(take_generated_path, generated_path)
+TEXT(take_record_path, record_path)
+SWITCH(take_lists_unused, lists_unused)
+SWITCH(take_records_if_finding, records_if_finding)
+
+static const char *take_events(void *target, const char *value)
+{
+    return event_families_parse(value, &OPTIONS->event_families);
+}
+
+static const char *take_error_exitcode(void *target, const char *value)
+{
+    guint64 number;
+
+    if (!g_ascii_string_to_unsigned(value, 10, 1, 255, &number, NULL))
+        return "a status from 1 to 255";
+    OPTIONS->error_exitcode = (int)number;
+    return NULL;
+}
+
+static const char *take_fail_on(void *target, const char *value)
+{
+    OPTIONS->error_exitcode = OPTIONS->error_exitcode ?: 1;
+    return gate_parse(&OPTIONS->gate, value);
+}
+
+static const char *take_exit_on_finding(void *target, UNUSED const char *value)
+{
+    OPTIONS->error_exitcode = OPTIONS->error_exitcode ?: 1;
+    OPTIONS->exits_on_finding = true;
+    return NULL;
+}
+
+static const char *take_suppressions(void *target, const char *value)
+{
+    g_ptr_array_add(OPTIONS->suppression_paths, (void *)value);
+    return *value ? NULL : "a name";
+}
+
+static const char *take_record_limit(void *target, const char *value)
+{
+    return option_parse_bytes(value, RECORDING_LEAST_LIMIT, 1ULL << 40, &OPTIONS->record_limit);
+}
 
 static const char *take_pids(void *target, const char *value)
 {
@@ -142,6 +191,8 @@ const struct option_spec run_options[] = {
      take_duration},
     {"timeout", 0, "SECONDS", "report after this long, then end the command as timeout(1) does",
      take_timeout},
+    {"exit-on-finding", 0, NULL, "report at the first finding that counts, and end the command",
+     take_exit_on_finding},
     {"snapshot", 0, NULL, "with -p: show what every thread is doing now", take_snapshot},
     {"user", 0, "NAME", "run the command as this user (default: whoever ran sudo)", take_user},
     {"env", 'E', "VAR=VALUE", "set a variable for the command; sudo resets PATH and LD_*", take_variable},
@@ -155,6 +206,28 @@ const struct option_spec output_options[] = {
     {"json", 0, "FILE", "write the JSON report as well (- is standard output)", take_json_path},
     {"pprof", 0, "FILE", "write live host bytes, device bytes and handles by stack, for pprof",
      take_pprof_path},
+    {"timeline", 0, "FILE", "write threads, calls and handles over time, for Perfetto", take_timeline_path},
+    {"events", 0, "[=FAMILY,...]", "print each event; a family is process, threads, memory, gpu, ...",
+     take_events},
+    {0},
+};
+
+const struct option_spec gate_options[] = {
+    {"error-exitcode", 0, "N", "exit with N if there is an unsuppressed error or warning",
+     take_error_exitcode},
+    {"fail-on", 0, "LIST", "what counts: error, warning, KIND, incomplete; no-growth, no-KIND", take_fail_on},
+    {"suppressions", 0, "FILE", "accept the findings that FILE describes; may be repeated",
+     take_suppressions},
+    {"gen-suppressions", 0, "FILE", "write rules that accept this run's errors and warnings",
+     take_generated_path},
+    {"unused-suppressions", 0, NULL, "list the rules that matched nothing", take_lists_unused},
+    {0},
+};
+
+const struct option_spec record_options[] = {
+    {"record", 0, "FILE", "write a recording, for `gputrace report` on any machine", take_record_path},
+    {"record-limit", 0, "BYTES", "the most that the recording may hold (1G)", take_record_limit},
+    {"record-if-finding", 0, NULL, "keep the recording only if a finding counts", take_records_if_finding},
     {0},
 };
 

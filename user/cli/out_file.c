@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/fsuid.h>
-#include <sys/stat.h>
 
 #include "cli/complain.h"
 
@@ -131,10 +130,33 @@ bool out_file_flush(struct out_file *out)
     return !out->has_failed;
 }
 
+bool out_file_is(const struct out_file *out, const struct stat *other)
+{
+    struct stat own;
+
+    return out->is_regular && !fstat(fileno(out->file), &own) && own.st_dev == other->st_dev &&
+           own.st_ino == other->st_ino;
+}
+
+/* The command may have put something else under the name, which is not ours to remove. */
+static void remove_own(const struct out_file *out)
+{
+    struct stat named;
+
+    if (!lstat(out->path, &named) && out_file_is(out, &named))
+        unlink(out->path);
+}
+
+void out_file_discard(struct out_file *out)
+{
+    out_file_restart(out);
+    remove_own(out);
+}
+
 void out_file_close(struct out_file *out)
 {
     if (out->file && out->was_created && !out->has_begun)
-        unlink(out->path);
+        remove_own(out);
     if (out->file && out->file != stdout && out->file != stderr)
         fclose(out->file);
     g_free(out->path);

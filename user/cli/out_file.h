@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "trace/launch.h"
 
@@ -31,6 +32,12 @@ FILE *out_file_restart(struct out_file *out);
 
 /* Complains, once, and returns false if anything could not be written. */
 bool out_file_flush(struct out_file *out);
+
+/* Empties and removes a regular file. It stays open. */
+void out_file_discard(struct out_file *out);
+
+/* Whether writing to one would spoil the other. */
+bool out_file_is(const struct out_file *out, const struct stat *other);
 
 /* Removes a file that we made and never wrote. */
 void out_file_close(struct out_file *out);

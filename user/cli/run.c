@@ -17,7 +17,7 @@ struct run {
     struct launch launch;
     int signals;
     int status;
-    bool has_ended, timed_out, stop_was_asked;
+    bool has_ended, timed_out, was_ended, stop_was_asked;
     uint64_t report_at, timeout_at, save_at;
 };
 
@@ -85,6 +85,7 @@ static void end_command(struct run *run)
 {
     g_autoptr(GList) pids = NULL;
 
+    run->was_ended = true;
     if (run->session.tracer) {
         session_finish(&run->session);
         pids = g_hash_table_get_keys(run->session.analysis->running);
@@ -124,6 +125,11 @@ static void wait_for_command(struct run *run)
             session_save(&run->session);
         if (has_come(&run->timeout_at)) {
             run->timed_out = true;
+            end_command(run);
+        }
+        if (run->session.outputs.must_stop && !run->was_ended &&
+            analysis_running(run->session.analysis, run->launch.pid)) {
+            run->timeout_at = 0;
             end_command(run);
         }
         if (has_come(&run->report_at))
@@ -200,6 +206,8 @@ static int trace_command(struct run *run, const struct options *options, char **
     finish(run);
     if (run->timed_out)
         return STATUS_TIMED_OUT;
+    if (outputs_exit_status(&run->session.outputs))
+        return outputs_exit_status(&run->session.outputs);
     return WIFSIGNALED(run->status) ? -WTERMSIG(run->status) : WEXITSTATUS(run->status);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cli/complain.h"
 #include "output/report.h"
+#include "record/recorder.h"
 
 bool session_open(struct session *session, const struct options *options, const struct path_context *context)
 {
@@ -20,10 +21,24 @@ bool session_open(struct session *session, const struct options *options, const 
 void session_close(struct session *session)
 {
     g_clear_pointer(&session->tracer, tracer_stop);
+    g_clear_pointer(&session->recorder, recorder_free);
     outputs_close(&session->outputs);
     snapshot_free(session->snapshot);
     analysis_free(session->analysis);
     catalog_free(session->catalog);
+}
+
+/* Only once tracing works, so that a failed start leaves an older recording alone. All that has been
+ * fed by then is the host. */
+static void start_recording(struct session *session)
+{
+    struct event host = {.type = EVENT_HOST, .time = session->analysis->now, .host = session->analysis->host};
+    g_autofree char *name = g_strdup(host.host.name);
+
+    session->recorder = recorder_new(session->analysis, out_file_restart(&session->outputs.recording),
+                                     session->options->record_limit ?: RECORDING_DEFAULT_LIMIT);
+    host.host.name = name;
+    analysis_feed(session->analysis, &host);
 }
 
 char *session_start_tracing(struct session *session)
@@ -31,6 +46,8 @@ char *session_start_tracing(struct session *session)
     char *error = NULL;
 
     session->tracer = tracer_start(session->analysis, session->options->helper, &error);
+    if (session->tracer && session->outputs.recording.file)
+        start_recording(session);
     return error;
 }
 
@@ -43,6 +60,7 @@ void session_step(struct session *session, int signals, uint64_t deadline)
     else
         poll(&source, 1,
              deadline ? (int)MIN(time_between(monotonic_ns(), deadline) / NS_PER_MS + 1, INT32_MAX) : -1);
+    outputs_flush_events(&session->outputs);
 }
 
 static void write_report(struct session *session, bool files_only)
@@ -54,12 +72,25 @@ static void write_report(struct session *session, bool files_only)
     outputs_write(&session->outputs, report, files_only);
 }
 
-void session_save(struct session *session)
+static void write_so_far(struct session *session, bool files_only)
 {
     if (!session->tracer)
         return;
     tracer_catch_up(session->tracer);
-    write_report(session, true);
+    if (session->recorder)
+        recorder_flush(session->recorder);
+    outputs_take_stock(&session->outputs, session->analysis);
+    write_report(session, files_only);
+}
+
+void session_save(struct session *session)
+{
+    write_so_far(session, true);
+}
+
+void session_report_so_far(struct session *session)
+{
+    write_so_far(session, false);
 }
 
 void session_finish(struct session *session)
@@ -68,8 +99,15 @@ void session_finish(struct session *session)
         return;
     tracer_catch_up(session->tracer);
     g_clear_pointer(&session->tracer, tracer_stop);
+    const char *dropped = session->recorder ? recorder_finish(session->recorder) : NULL;
     catalog_allow_download(session->catalog);
+    outputs_conclude(&session->outputs, session->analysis);
     write_report(session, false);
+    if (session->options->records_if_finding && !outputs_have_finding(&session->outputs))
+        out_file_discard(&session->outputs.recording);
+    else if (dropped)
+        complain("%s: %s", session->outputs.recording.path, dropped);
+    outputs_explain_gate(&session->outputs);
 }
 
 void complain_about_pid(pid_t pid, int error)

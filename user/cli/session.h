@@ -12,6 +12,7 @@ struct session {
     struct analysis *analysis;
     struct tracer *tracer; /* NULL before tracing starts, and after it stops */
     struct snapshot *snapshot;
+    struct recorder *recorder;
 };
 
 /* Complains and returns false on failure. Either way, call session_close(). */
@@ -26,6 +27,9 @@ void session_step(struct session *session, int signals, uint64_t deadline);
 
 /* Writes the report so far to the outputs that are files, and goes on. */
 void session_save(struct session *session);
+
+/* Writes the report so far to every output, and goes on. */
+void session_report_so_far(struct session *session);
 
 /* Stops tracing and writes the report. Does nothing the second time. */
 void session_finish(struct session *session);

@@ -6,6 +6,8 @@ static const char usage[] =
     "Finds lifecycle bugs in GPU programs without changing them.\n\n"
     "Usage: gputrace [OPTION...] -- COMMAND [ARG...]   run a command and trace it\n"
     "       gputrace [OPTION...] -p PID[,PID...]       attach to running processes\n"
+    "       gputrace report [OPTION...] FILE...        analyse recordings, or merge a job's\n"
+    "       gputrace export [OPTION...]                serve Prometheus metrics\n"
     "       gputrace doctor [-p PID]                   say what works on this machine\n";
 
 /* NULL, or why the options do not go together. */
@@ -22,6 +24,8 @@ static const char *find_conflict(const struct options *options)
         return "--timeout ends a command that gputrace launched. With -p, use --duration";
     if (!launches && (options->user || options->variables->len || options->best_effort))
         return "--user, -E and --best-effort are for a command that gputrace launches, not for -p";
+    if (!options->record_path && (options->record_limit || options->records_if_finding))
+        return "--record-limit and --record-if-finding need --record FILE";
     return NULL;
 }
 
@@ -33,6 +37,8 @@ int command_trace(int argc, char **argv)
         {NULL, run_options, &options},
         {"Reports (in a FILE's name, %p is the PID, %h the host and %q{VAR} a variable)", output_options,
          &options},
+        {NULL, record_options, &options},
+        {"Gates and suppressions", gate_options, &options},
         {"Probes and limits", probe_options, &options},
         {0},
     };

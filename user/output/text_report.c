@@ -180,6 +180,8 @@ static void add_summary(struct text *text, json_object *process)
              one_or_many(warnings, "warning", "warnings"));
     if (notes)
         text_add(text, INK_STRONG, ", %zu %s", notes, one_or_many(notes, "note", "notes"));
+    if (json_count(json_get(process, "suppressed")))
+        text_add(text, INK_STRONG, ", %zu suppressed", json_count(json_get(process, "suppressed")));
     if (json_get_flag(coverage, "complete"))
         text_add(text, INK_PLAIN, ". Traced from its start, no events lost.");
     else if (json_get_number(coverage, "lost_events"))
@@ -218,6 +220,7 @@ void text_add_report(struct text *text, json_object *report, GHashTable *shown)
 {
     uint64_t folded = (uint64_t)json_get_number(report, "omitted_processes");
     size_t folded_with_gaps = 0;
+    size_t folded_suppressed = 0;
     size_t without_faults = 0;
     json_object *process;
 
@@ -227,6 +230,7 @@ void text_add_report(struct text *text, json_object *report, GHashTable *shown)
             add_process(text, process, shown);
         } else {
             folded++;
+            folded_suppressed += json_count(json_get(process, "suppressed"));
             folded_with_gaps += !json_get_flag(json_get(process, "coverage"), "complete");
         }
     }
@@ -234,6 +238,8 @@ void text_add_report(struct text *text, json_object *report, GHashTable *shown)
         return;
     text_add(text, INK_PLAIN, "gputrace: %" PRIu64 " other %s no errors or warnings", folded,
              one_or_many(folded, "process had", "processes had"));
+    if (folded_suppressed)
+        text_add(text, INK_PLAIN, ", %zu suppressed", folded_suppressed);
     if (folded_with_gaps)
         text_add(text, INK_PLAIN, "; coverage of %zu is incomplete, as --json shows", folded_with_gaps);
     text_add(text, INK_PLAIN, ".");
