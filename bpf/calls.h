@@ -80,6 +80,7 @@ static __always_inline void send_refusal(const struct subject *subject, const st
         return;
     record->call = COOKIE_CALL(cookie) % CALL_IDS;
     record->library = COOKIE_LIBRARY(cookie);
+    record->sp = STACK_POINTER(regs);
     record->result = CALL_RESULT(regs);
     submit(record, sizeof(*record));
 }
@@ -98,6 +99,8 @@ static __always_inline bool send_entry(const struct subject *subject, const stru
     record->library = COOKIE_LIBRARY(cookie);
     record->sp = STACK_POINTER(regs);
     read_register_args(record->args, regs);
+    if (spec->is_allocator)
+        bpf_probe_read_user(&record->args[0], 8, (void *)(record->args[1] - 8));
     if (spec->reads_stack_args &&
         bpf_probe_read_user(&record->args[REGISTER_ARGS + 1], (ENTRY_ARGS - REGISTER_ARGS - 1) * 8,
                             (void *)STACK_ARGS(record->sp)))
@@ -132,6 +135,8 @@ static __always_inline bool enter(const struct pt_regs *regs, __u64 cookie)
     }
 
     const volatile struct call_spec *spec = &call_specs[COOKIE_CALL(cookie) % CALL_IDS];
+    if (spec->is_allocator && !burst_allows_call(&subject))
+        return false;
     __u32 stack = spec->skips_stack ? STACK_NONE : stack_at(&subject, regs);
     struct pending_outs outs;
     if (spec->spans[0].arg ? !send_entry(&subject, regs, cookie, stack, &outs, true)

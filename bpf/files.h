@@ -3,6 +3,17 @@
 
 #define MAX_PATH_STEPS 48
 
+/* Set by the exporter: the helper also hears of the code that other processes map. */
+bool discovering;
+
+/* Files that the helper has found to be no GPU runtime. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 16384);
+    __type(key, __u64);
+    __type(value, __u8);
+} ignored_files SEC(".maps");
+
 static __always_inline struct file *file_of_descriptor(__u32 fd)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -55,10 +66,18 @@ static __always_inline void read_path(struct mapping_record *record, struct file
 __noinline int send_mapping(__u64 file_address, __u64 start, __u64 length, __u64 offset)
 {
     struct file *file = (struct file *)file_address;
-    struct subject subject;
+    struct process_state of_stranger = {};
+    struct subject subject = {};
+    bool is_traced = find_subject(&subject);
 
-    if (!find_subject(&subject))
-        return 0;
+    if (!is_traced) {
+        __u64 hash =
+            mapped_file_hash(BPF_CORE_READ(file, f_inode, i_sb, s_dev), BPF_CORE_READ(file, f_inode, i_ino),
+                             BPF_CORE_READ(file, f_inode, i_size));
+        if (!discovering || !subject.pid || bpf_map_lookup_elem(&ignored_files, &hash))
+            return 0;
+        subject.state = &of_stranger;
+    }
     subject.state->epoch = bpf_ktime_get_ns();
     struct mapping_record *record =
         reserve_vital(&notices, &subject, RECORD_MAPPING, STACK_NONE, sizeof(*record));
@@ -72,6 +91,9 @@ __noinline int send_mapping(__u64 file_address, __u64 start, __u64 length, __u64
     record->size = BPF_CORE_READ(file, f_inode, i_size);
     record->device = BPF_CORE_READ(file, f_inode, i_sb, s_dev);
     read_path(record, file);
-    submit_to_both(&subject, record, sizeof(*record));
+    if (is_traced)
+        submit_to_both(&subject, record, sizeof(*record));
+    else
+        bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
     return 0;
 }

@@ -18,6 +18,8 @@
 
 #include "bpf/stack.h"
 
+#include "bpf/heap.h"
+
 #include "bpf/calls.h"
 #include "bpf/files.h"
 #include "bpf/lifecycle.h"

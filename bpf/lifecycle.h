@@ -20,14 +20,6 @@ static __always_inline void send_thread_record(const struct subject *subject, __
     submit(record, sizeof(*record));
 }
 
-static __always_inline void notify_helper(const struct subject *subject, __u32 type)
-{
-    struct thread_record *record = reserve_vital(&notices, subject, type, STACK_NONE, sizeof(*record));
-
-    if (record)
-        bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
-}
-
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
@@ -71,8 +63,11 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
 {
     struct subject subject;
 
-    if (!find_subject_even_if_muted(&subject))
+    if (!find_subject_even_if_muted(&subject)) {
+        if (discovering)
+            send_mapping((__u64)BPF_CORE_READ(task, mm, exe_file), 0, 0, 0);
         return 0;
+    }
     bool privileged = caller_is_unprivileged && (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
                                                  program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP);
     struct exec_record *record = NULL;

@@ -25,6 +25,9 @@ enum record_type {
     RECORD_SECCOMP,
     RECORD_LEADER_EXIT,
     RECORD_GPU_FAULT,
+    RECORD_TOUCH,
+    RECORD_DISCARD,
+    RECORD_BURST_SPENT,
     RECORD_NOTE,
     RECORD_TYPE_COUNT,
 };
@@ -129,6 +132,7 @@ struct call_spec {
     __u8 reads_stack_args;
     __u8 skips_stack;
     __u8 reads_dispatch;
+    __u8 is_allocator; /* it counts against a burst, and args[0] gets the word before its first argument */
     __u8 handle_is_optional; /* without a pointer for it, the return is of no interest */
     struct span_spec spans[ENTRY_SPANS];
     __u8 outs[OUT_COUNT];
@@ -217,6 +221,11 @@ struct mapping_record {
     char path[MAPPING_PATH_BYTES + NAME_BYTES]; /* its names from last to first, each with a NUL */
 };
 
+static inline __u64 mapped_file_hash(__u32 device, __u64 inode, __u64 size)
+{
+    return hash_word(hash_word(hash_word(0, device), inode), size);
+}
+
 enum memory_call {
     MEMORY_MAP,
     MEMORY_UNMAP,
@@ -265,13 +274,36 @@ struct gpu_fault_record {
     char text[128];
 };
 
+/* Host memory */
+
+#define TOUCH_SAMPLE_BYTES (256 * 1024)
+
+/* RECORD_TOUCH and RECORD_DISCARD. */
+struct range_record {
+    struct record head;
+    __u64 start, length;
+};
+
+/* A burst may run this many calls ahead of one call in each BURST_NS_PER_CALL. A probed call costs
+ * up to 10 us. */
+#define BURST_CALLS 3000
+#define BURST_NS_PER_CALL 300000
+
+struct burst {
+    __u64 start, calls, spent;
+};
+
 /* What the helper has to say at one point of the stream. */
 enum note_kind {
-    NOTE_PROBED,   /* values: library, API, the file's key, enum probe_shortfall */
-    NOTE_UNPROBED, /* values: library, API, the file's key, errno */
-    NOTE_LOSS,     /* only carries `lost` */
-    NOTE_GONE,     /* the process is not in the map */
-    NOTE_BLIND,    /* values: enum blindness */
+    NOTE_PROBED,       /* values: library, API, the file's key, enum probe_shortfall */
+    NOTE_UNPROBED,     /* values: library, API, the file's key, errno */
+    NOTE_LOSS,         /* only carries `lost` */
+    NOTE_GONE,         /* the process is not in the map */
+    NOTE_BLIND,        /* values: enum blindness */
+    NOTE_BURST_BEGINS, /* values: whether it is for good */
+    NOTE_BURST_ENDS,
+    NOTE_FOUND,   /* discovery has taken the process up */
+    NOTE_DROPPED, /* it exec'd, and discovery has let it go */
 };
 
 #define NOTE_VALUES 4

@@ -75,6 +75,14 @@ static __always_inline void submit_to_both(const struct subject *subject, void *
     bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
 }
 
+static __always_inline void notify_helper(const struct subject *subject, __u32 type)
+{
+    struct record *record = reserve_vital(&notices, subject, type, STACK_NONE, sizeof(*record));
+
+    if (record)
+        bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+}
+
 /* The helper runs this to put a note in order with the events. Returns 0 if the ring took it. */
 SEC("raw_tp")
 int send_note(struct bpf_raw_tracepoint_args *ctx)

@@ -7,6 +7,8 @@
 #define PROT_EXEC 4
 #define MAP_SHARED 1
 #define MAP_ANONYMOUS 0x20
+#define MADV_DONTNEED 4
+#define MADV_FREE 8
 #define FUTEX_PRIVATE_FLAG 128
 #define PR_SET_SECCOMP 22
 #define FMODE_WRITE 2
@@ -69,15 +71,22 @@ static __always_inline __u16 file_facts(struct file *file, __u64 flags)
     return facts;
 }
 
-static __always_inline void after_mmap(const struct subject *subject, const struct pt_regs *regs, long result)
+/* Returns the file that was mapped, if any. */
+static __always_inline struct file *send_if_code(const struct pt_regs *regs, long result)
 {
-    __u64 flags = SYSCALL_ARG4(regs);
-    struct file *file = flags & MAP_ANONYMOUS ? NULL : file_of_descriptor(SYSCALL_ARG5(regs));
+    struct file *file = SYSCALL_ARG4(regs) & MAP_ANONYMOUS ? NULL : file_of_descriptor(SYSCALL_ARG5(regs));
 
-    /* The helper hears first: it has a race to win. */
     if (file && SYSCALL_ARG3(regs) & PROT_EXEC && (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFREG)
         send_mapping((__u64)file, result, SYSCALL_ARG2(regs), SYSCALL_ARG6(regs));
-    send_memory_call(subject, regs, MEMORY_MAP, file ? file_facts(file, flags) : 0, result);
+    return file;
+}
+
+static __always_inline void after_mmap(const struct subject *subject, const struct pt_regs *regs, long result)
+{
+    /* The helper hears first: it has a race to win. */
+    struct file *file = send_if_code(regs, result);
+
+    send_memory_call(subject, regs, MEMORY_MAP, file ? file_facts(file, SYSCALL_ARG4(regs)) : 0, result);
 }
 
 static __always_inline void send_if_gpu_fault(const struct subject *subject, const struct pt_regs *regs)
@@ -128,6 +137,11 @@ int BPF_PROG(on_syscall_entry, const struct pt_regs *regs, long number)
     return 0;
 }
 
+static __always_inline bool covers_sample(const struct pt_regs *regs)
+{
+    return -SYSCALL_ARG1(regs) % TOUCH_SAMPLE_BYTES < SYSCALL_ARG2(regs);
+}
+
 static __always_inline bool is_wanted_exit(const struct pt_regs *regs, long number, long result)
 {
     bool failed = (unsigned long)result >= (unsigned long)-MAX_ERRNO;
@@ -141,6 +155,9 @@ static __always_inline bool is_wanted_exit(const struct pt_regs *regs, long numb
     case NR_BRK:
     case NR_SECCOMP:
         return !failed;
+    case NR_MADVISE:
+        return !failed && (SYSCALL_ARG3(regs) == MADV_DONTNEED || SYSCALL_ARG3(regs) == MADV_FREE) &&
+               covers_sample(regs);
     case NR_PRCTL:
         return !failed && SYSCALL_ARG1(regs) == PR_SET_SECCOMP;
     case NR_FUTEX: /* joins wait on a shared futex, and little else does */
@@ -159,8 +176,13 @@ int BPF_PROG(on_syscall_exit, const struct pt_regs *regs, long result)
     long number = SYSCALL_NUMBER(regs);
     struct subject subject;
 
-    if (!is_wanted_exit(regs, number, result) || !find_syscall_subject(&subject))
+    if (!is_wanted_exit(regs, number, result))
         return 0;
+    if (!find_syscall_subject(&subject)) {
+        if (discovering && number == NR_MMAP)
+            send_if_code(regs, result);
+        return 0;
+    }
 
     if (number == NR_MMAP)
         after_mmap(&subject, regs, result);
@@ -169,6 +191,8 @@ int BPF_PROG(on_syscall_exit, const struct pt_regs *regs, long result)
     else if (number == NR_MPROTECT || number == NR_PKEY_MPROTECT)
         send_memory_call(&subject, regs, number == NR_MPROTECT ? MEMORY_PROTECT : MEMORY_PKEY_PROTECT,
                          protection_facts(&subject), result);
+    else if (number == NR_MADVISE)
+        send_range(&subject, RECORD_DISCARD, STACK_NONE, SYSCALL_ARG1(regs), SYSCALL_ARG2(regs));
     else if (number == NR_FUTEX)
         send_thread_record(&subject, RECORD_WAIT_TIMEOUT, 0, 0, SYSCALL_ARG1(regs));
     else if (number == NR_SECCOMP || number == NR_PRCTL)

@@ -11,6 +11,7 @@ enum {
     NR_BRK = 12,
     NR_RT_SIGACTION = 13,
     NR_MREMAP = 25,
+    NR_MADVISE = 28,
     NR_EXIT = 60,
     NR_SCHED_SETSCHEDULER = 144,
     NR_PRCTL = 157,

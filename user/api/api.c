@@ -9,7 +9,7 @@ const struct api *api_get(enum api_id id)
 {
     static const struct api *const apis[API_COUNT] = {
         [API_OPENCL] = &api_opencl, [API_HSA] = &api_hsa,   [API_HIP] = &api_hip,
-        [API_CUDA] = &api_cuda,     [API_LIBC] = &api_libc,
+        [API_CUDA] = &api_cuda,     [API_LIBC] = &api_libc, [API_HEAP] = &api_heap,
     };
     return apis[id];
 }
@@ -69,5 +69,6 @@ const struct status_name *api_find_status(const struct api *api, int code)
 
 bool call_needs_return(const struct call *call)
 {
-    return call->action == CALL_CREATES || call->action == CALL_ACQUIRES || call->action == CALL_STARTS;
+    return call->action == CALL_CREATES || call->action == CALL_ACQUIRES || call->action == CALL_STARTS ||
+           (call->action == CALL_ALLOCATES && !(call->flags & CALL_MAY_THROW));
 }

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 /* Recordings store these numbers: add at the end. */
-enum api_id { API_OPENCL, API_HSA, API_HIP, API_CUDA, API_LIBC, API_COUNT };
+enum api_id { API_OPENCL, API_HSA, API_HIP, API_CUDA, API_LIBC, API_HEAP, API_COUNT };
 #define GPU_API_COUNT API_LIBC
 
 #define CALL_MAX_ARGS 14
@@ -81,6 +81,8 @@ enum call_action {
     CALL_EXITS,
     CALL_RUNS_EXIT_HANDLER,
     CALL_FINALIZES,
+    CALL_ALLOCATES, /* frees uses[0], if it has one, and makes `handle` */
+    CALL_FREES,
     CALL_ACTION_COUNT,
 };
 
@@ -92,6 +94,7 @@ enum call_flag {
     CALL_COMPLETES_EVENT = 1 << 4, /* completes the user event uses[0] */
     CALL_MAY_REFUSE = 1 << 5,      /* its status is read at its own `ret` instructions */
     CALL_BEGINS_CAPTURE = 1 << 6,  /* from now on, calls may be recorded into a graph and replayed unseen */
+    CALL_MAY_THROW = 1 << 7,       /* its result is read at the `ret` instructions that it can reach */
 };
 
 struct call {
@@ -164,7 +167,7 @@ struct api {
     size_t status_count;
 };
 
-extern const struct api api_opencl, api_hsa, api_hip, api_cuda, api_libc;
+extern const struct api api_opencl, api_hsa, api_hip, api_cuda, api_libc, api_heap;
 
 const struct api *api_get(enum api_id id);
 

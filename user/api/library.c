@@ -10,6 +10,7 @@
 static const char *const glibc_markers[] = {"gnu_get_libc_version", "__pthread_get_minstack",
                                             "__libc_setup_tls"};
 static const char *const driver_markers[] = {"clIcdGetPlatformIDsKHR"};
+static const char *const allocator_markers[] = {"tc_malloc", "mallctl"};
 static const char *const loader_markers[] = {"_rtld_global"};
 static const char *const plumbing_markers[] = {"__gxx_personality_v0", "_Unwind_RaiseException", "cudaMalloc",
                                                "__interceptor_pthread_create"};
@@ -31,7 +32,7 @@ static bool exports_all(const struct elf_image *image, const char *const *names)
 
 struct static_markers {
     unsigned found[GPU_API_COUNT];
-    bool has_glibc;
+    bool has_glibc, has_allocator;
 };
 
 static void find_static_marker(const char *name, const Elf64_Sym *symbol, void *context)
@@ -42,6 +43,8 @@ static void find_static_marker(const char *name, const Elf64_Sym *symbol, void *
         return;
     for (size_t i = 0; i < ARRAY_SIZE(glibc_markers); i++)
         markers->has_glibc |= !strcmp(name, glibc_markers[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(allocator_markers); i++)
+        markers->has_allocator |= !strcmp(name, allocator_markers[i]);
     for (enum api_id id = 0; id < GPU_API_COUNT; id++)
         for (size_t i = 0; i < MAX_MARKERS && api_get(id)->markers[i]; i++)
             markers->found[id] |= (unsigned)!strcmp(name, api_get(id)->markers[i]) << i;
@@ -56,6 +59,8 @@ static unsigned program_roles(const struct elf_image *image)
     for (enum api_id id = 0; id < GPU_API_COUNT; id++)
         if (!api_get(id)->markers[__builtin_popcount(markers.found[id])])
             roles |= 1u << id;
+    if (markers.has_glibc || markers.has_allocator)
+        roles |= ROLE_ALLOCATOR;
     return markers.has_glibc ? roles | ROLE_LIBC : roles;
 }
 
@@ -71,7 +76,10 @@ unsigned library_roles(const struct elf_image *image, bool is_program)
     if (is_program)
         return roles;
     if (exports_any(image, glibc_markers, ARRAY_SIZE(glibc_markers)))
-        return ROLE_LIBC | ROLE_PLUMBING;
+        return ROLE_LIBC | ROLE_PLUMBING | (elf_image_exports(image, "malloc") ? ROLE_ALLOCATOR : 0);
+    if (!roles && exports_any(image, allocator_markers, ARRAY_SIZE(allocator_markers)) &&
+        elf_image_exports(image, "malloc"))
+        return ROLE_ALLOCATOR | ROLE_PLUMBING;
 
     /* Every driver exports the function look-up. A loader does too, but has no platforms of its own. */
     if (exports_any(image, driver_markers, ARRAY_SIZE(driver_markers)) ||

@@ -8,6 +8,7 @@
 enum library_role {
     ROLE_GPU_APIS = (1 << GPU_API_COUNT) - 1,
     ROLE_LIBC = 1 << API_LIBC, /* glibc's libc or libpthread, or a program that holds one */
+    ROLE_ALLOCATOR = 1 << API_HEAP,
     ROLE_OPENCL_DRIVER = 1 << 8,
     ROLE_PLUMBING = 1 << 9, /* passes calls on, and is never at fault: libc, libstdc++, libcudart */
     ROLE_LOADER = 1 << 10,  /* ld.so */

@@ -52,6 +52,7 @@ struct call_spec call_spec_of(unsigned id)
         .skips_stack =
             api_of_call(id) == API_LIBC && call->action != CALL_CREATES_THREAD && call->action != CALL_EXITS,
         .reads_dispatch = (api_get(api_of_call(id))->types[call->type].flags & TYPE_HAS_DISPATCH) != 0,
+        .is_allocator = api_of_call(id) == API_HEAP,
         .handle_is_optional = (call->flags & CALL_ENQUEUES) != 0,
         .outs = {out_arg(&call->handle), out_arg(&call->status), out_arg(&call->bytes)},
     };

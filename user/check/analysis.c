@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "api/spec.h"
+#include "check/memory.h"
 #include "model/containers.h"
 
 #define WATCH_EVERY_NS (NS_PER_SECOND / 2)
@@ -18,6 +19,7 @@ static const struct check *const checks[CHECK_COUNT] = {
     [CHECK_HANGS] = &check_hangs,
     [CHECK_HANDLE_LEAKS] = &check_handle_leaks,
     [CHECK_THREAD_LEAKS] = &check_thread_leaks,
+    [CHECK_MEMORY] = &check_memory,
 };
 
 #define TELL(analysis, hook, ...)                                                                            \
@@ -40,6 +42,7 @@ static void free_dossier(void *data)
     struct dossier *dossier = data;
 
     drop_states(dossier);
+    memory_summary_free(dossier->last_memory);
     findings_clear(&dossier->findings);
     process_free(dossier->process);
     g_free(dossier);
@@ -227,14 +230,15 @@ static bool names_known_types(const struct call_event *call)
 static bool is_well_formed(const struct event *event)
 {
     if (event->type == EVENT_CALL)
-        return call_by_id(event->call.call) && names_known_types(&event->call);
+        return call_by_id(event->call.call) && api_of_call(event->call.call) <= API_LIBC &&
+               names_known_types(&event->call);
     if (event->type == EVENT_RETURN)
-        return call_by_id(event->returned.call) && api_of_call(event->returned.call) != API_LIBC;
+        return call_by_id(event->returned.call) && api_of_call(event->returned.call) < GPU_API_COUNT;
     if (event->type == EVENT_THREADS)
         for (size_t i = 0; i < event->threads.count; i++)
             if (event->threads.threads[i].wait >= WAIT_KIND_COUNT)
                 return false;
-    return event->type < EVENT_TYPE_COUNT && (event->type != EVENT_PROBES || event->probes.api < API_COUNT);
+    return event->type < EVENT_TYPE_COUNT && (event->type != EVENT_PROBES || event->probes.api <= API_LIBC);
 }
 
 void analysis_feed(struct analysis *analysis, const struct event *event)

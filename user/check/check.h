@@ -19,6 +19,7 @@ enum check_id {
     CHECK_HANGS,
     CHECK_HANDLE_LEAKS,
     CHECK_THREAD_LEAKS,
+    CHECK_MEMORY, /* after CHECK_CRASH, whose OOM kill it explains */
     CHECK_COUNT,
 };
 
@@ -31,6 +32,7 @@ struct dossier {
     const struct host_event *host;
     void *states[CHECK_COUNT]; /* each check's own; dropped at an exec */
     GHashTable *announced;
+    struct memory_summary *last_memory; /* NULL while it runs */
 };
 
 enum occasion {
@@ -55,7 +57,7 @@ struct check {
 #define EVENT_BIT(type) (1ULL << (type))
 
 extern const struct check check_misuse, check_api_errors, check_protection, check_unload, check_crash,
-    check_hangs, check_handle_leaks, check_thread_leaks;
+    check_hangs, check_handle_leaks, check_thread_leaks, check_memory;
 
 /* Has a new or changed finding shown now, and not only in the report. Errors are, without this. */
 void dossier_announce(struct dossier *dossier, const struct finding *finding);

@@ -62,7 +62,13 @@ static void add_thread(void)
         return;
     pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    closer.threads += !pthread_create(&thread, &attributes, close_links, NULL);
+    /* At our own priority, since a burst of probes slows the target until its link is closed. */
+    pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+    pthread_attr_setschedpolicy(&attributes, SCHED_FIFO);
+    pthread_attr_setschedparam(&attributes, &(struct sched_param){.sched_priority = 1});
+    int error = pthread_create(&thread, &attributes, close_links, NULL);
+    pthread_attr_setinheritsched(&attributes, PTHREAD_INHERIT_SCHED);
+    closer.threads += !error || !pthread_create(&thread, &attributes, close_links, NULL);
     pthread_attr_destroy(&attributes);
 }
 

@@ -6,33 +6,16 @@
 #include "base/proc.h"
 #include "base/util.h"
 #include "helper/access.h"
+#include "helper/burst.h"
 #include "helper/closer.h"
+#include "helper/discover.h"
 #include "helper/features.h"
-#include "helper/links.h"
+
 #include "helper/search.h"
 
 #define MAX_PLACEMENTS 64
 
-/* One API's probes on one file. */
-struct placement {
-    struct known_file *file;
-    enum api_id api;
-    bool mapped;
-    struct links links;
-};
-
-struct followed {
-    LIST_ENTRY(followed) in_bucket;
-    struct follower *follower;
-    pid_t pid;
-    bool with_returns;
-    bool maps_driver, may_probe_drivers; /* while attaching */
-    uint16_t libraries_named;
-    size_t count;
-    struct placement *placements;
-};
-
-static struct followed *find(struct follower *follower, pid_t pid)
+struct followed *followed_find(struct follower *follower, pid_t pid)
 {
     struct followed *process = LIST_FIRST(&follower->buckets[(unsigned)pid % FOLLOW_BUCKETS]);
 
@@ -49,6 +32,7 @@ static void forget(struct followed *process)
         links_close_later(&process->placements[i].links);
         process->placements[i].file->users--;
     }
+    kernel_write_burst(process->follower->kernel, process->pid, NULL);
     LIST_REMOVE(process, in_bucket);
     free(process->placements);
     free(process);
@@ -58,7 +42,7 @@ static struct followed *add(struct follower *follower, pid_t pid, bool with_retu
 {
     struct followed *process = malloc(sizeof(*process));
 
-    forget(find(follower, pid));
+    forget(followed_find(follower, pid));
     if (!process)
         return NULL;
     *process = (struct followed){.follower = follower, .pid = pid, .with_returns = with_returns};
@@ -66,18 +50,35 @@ static struct followed *add(struct follower *follower, pid_t pid, bool with_retu
     return process;
 }
 
-static void set_probes(struct followed *process, struct placement *placement)
+int followed_place_links(struct followed *process, struct placement *placement)
 {
     struct kernel *kernel = process->follower->kernel;
     const struct plan *plan = placement->file->plans[placement->api];
-    struct probe_target target = {process->pid, placement->file->fd, process->libraries_named++,
+    struct probe_target target = {process->pid, placement->file->fd, ++process->libraries_named,
                                   process->with_returns};
 
     /* The kernel drops a process from the map before its PID can be given to another. */
     if (!kernel_has_process(kernel, process->pid))
+        return -ESRCH;
+    return plan ? links_place(&placement->links, kernel, plan, &target) : -ENOMEM;
+}
+
+static void set_probes(struct followed *process, struct placement *placement)
+{
+    struct kernel *kernel = process->follower->kernel;
+    const struct plan *plan = placement->file->plans[placement->api];
+
+    if (placement->api == API_HEAP) {
+        if (process->follower->exact_heap && process->with_returns &&
+            !followed_place_links(process, placement))
+            kernel_note(kernel, process->pid, NOTE_BURST_BEGINS, (uint64_t[NOTE_VALUES]){true});
         return;
-    int error = plan ? links_place(&placement->links, kernel, plan, &target) : -ENOMEM;
-    uint64_t values[NOTE_VALUES] = {target.library, placement->api, placement->file->key, (uint64_t)-error};
+    }
+    int error = followed_place_links(process, placement);
+    if (error == -ESRCH)
+        return;
+    uint64_t values[NOTE_VALUES] = {process->libraries_named, placement->api, placement->file->key,
+                                    (uint64_t)-error};
     if (!error && !process->with_returns && placement->api != API_LIBC)
         values[3] |= PROBED_WITHOUT_RETURNS;
     if (!error && plan->has_exit && !plan->has_exit_handlers)
@@ -163,7 +164,7 @@ static int place_on_all_code(struct followed *process)
 /* Classic probes are too slow to place and to close for a runtime that may never be loaded. */
 static bool guesses_are_cheap(const struct follower *follower)
 {
-    return follower->kernel->method != PROBES_CLASSIC;
+    return follower->kernel->method != PROBES_CLASSIC && !follower->discovers;
 }
 
 static bool returns_are_safe(pid_t pid)
@@ -202,7 +203,7 @@ static void expect(struct followed *process, struct search search, const char *p
 int follow_expect(struct follower *follower, pid_t pid, const char *program, const char *library_path,
                   const char *preload)
 {
-    struct followed *process = find(follower, pid);
+    struct followed *process = followed_find(follower, pid);
 
     if (!process)
         return -ESRCH;
@@ -210,13 +211,15 @@ int follow_expect(struct follower *follower, pid_t pid, const char *program, con
     return 0;
 }
 
-int follow_attach(struct follower *follower, pid_t pid)
+int follow_attach(struct follower *follower, pid_t pid, bool was_discovered)
 {
     int error = follow_launch(follower, pid);
 
     if (error)
         return error;
-    struct followed *process = find(follower, pid);
+    struct followed *process = followed_find(follower, pid);
+    if (was_discovered)
+        kernel_note(follower->kernel, pid, NOTE_FOUND, NULL);
     if ((error = place_on_all_code(process))) {
         kernel_remove_process(follower->kernel, pid);
         forget(process);
@@ -247,6 +250,7 @@ static void on_fork(struct followed *parent, const struct fork_record *record)
 
 static void replace_probes(struct followed *process, enum blindness why)
 {
+    burst_end(process);
     kernel_note(process->follower->kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){why});
     for (size_t i = 0; i < process->count; i++)
         links_close_later(&process->placements[i].links);
@@ -262,6 +266,14 @@ static void on_exec(struct followed *process, const struct exec_record *record)
         forget(process);
         return;
     }
+    /* The new program is found again if it too maps a runtime. */
+    if (process->follower->discovers) {
+        kernel_remove_process(process->follower->kernel, process->pid);
+        kernel_note(process->follower->kernel, process->pid, NOTE_DROPPED, NULL);
+        forget(process);
+        return;
+    }
+    burst_end(process);
     for (size_t i = 0; i < process->count; i++)
         process->placements[i].mapped = false;
     /* A probe belongs to the process's first thread, which such an exec replaces. */
@@ -272,9 +284,11 @@ static void on_exec(struct followed *process, const struct exec_record *record)
 void follow_notice(const void *record, UNUSED size_t size, void *follower)
 {
     const struct record *head = record;
-    struct followed *process = find(follower, (pid_t)head->pid);
+    struct followed *process = followed_find(follower, (pid_t)head->pid);
     struct mapped_file file;
 
+    if (!process && head->type == RECORD_MAPPING && ((struct follower *)follower)->discovers)
+        discover_notice(follower, record);
     if (!process)
         return;
     switch (head->type) {
@@ -295,6 +309,9 @@ void follow_notice(const void *record, UNUSED size_t size, void *follower)
     case RECORD_LEADER_EXIT:
         kernel_note(process->follower->kernel, process->pid, NOTE_BLIND,
                     (uint64_t[NOTE_VALUES]){BLIND_AFTER_LEADER_EXIT});
+        break;
+    case RECORD_BURST_SPENT:
+        burst_end(process);
         break;
     case RECORD_EXIT:
         forget(process);

@@ -10,14 +10,16 @@
 
 struct follower {
     struct kernel *kernel;
-    bool no_return_probes;
+    bool no_return_probes, exact_heap;
+    bool discovers;
+    char cgroup[4096]; /* that discovery keeps to, or empty */
     bool caller_is_unprivileged;
     LIST_HEAD(, followed) buckets[FOLLOW_BUCKETS];
 };
 
 /* Each returns 0 or -errno. */
 int follow_launch(struct follower *follower, pid_t pid);
-int follow_attach(struct follower *follower, pid_t pid);
+int follow_attach(struct follower *follower, pid_t pid, bool was_discovered);
 int follow_expect(struct follower *follower, pid_t pid, const char *program, const char *library_path,
                   const char *preload);
 

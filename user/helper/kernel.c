@@ -185,6 +185,31 @@ int kernel_note(struct kernel *kernel, pid_t pid, enum note_kind kind, const uin
                              : 0;
 }
 
+struct burst kernel_read_burst(struct kernel *kernel, pid_t pid)
+{
+    struct burst burst = {0};
+
+    bpf_map_lookup_elem(bpf_map__fd(kernel->bpf->maps.bursts), &pid, &burst);
+    return burst;
+}
+
+int kernel_write_burst(struct kernel *kernel, pid_t pid, const struct burst *burst)
+{
+    int map = bpf_map__fd(kernel->bpf->maps.bursts);
+
+    return burst ? bpf_map_update_elem(map, &pid, burst, BPF_ANY) : bpf_map_delete_elem(map, &pid);
+}
+
+void kernel_begin_discovery(struct kernel *kernel)
+{
+    kernel->bpf->bss->discovering = true;
+}
+
+void kernel_ignore_file(struct kernel *kernel, uint64_t hash)
+{
+    bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.ignored_files), &hash, &(uint8_t){1}, BPF_ANY);
+}
+
 void kernel_learn_stack(struct kernel *kernel, const struct stack_lesson *lesson)
 {
     bpf_map_update_elem(bpf_map__fd(kernel->bpf->maps.known_stacks), &lesson->hash, &lesson->id, BPF_ANY);

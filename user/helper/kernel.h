@@ -28,6 +28,15 @@ bool kernel_has_process(struct kernel *kernel, pid_t pid);
 /* Puts a note among the events. -ENOBUFS if the ring is full. */
 int kernel_note(struct kernel *kernel, pid_t pid, enum note_kind kind, const uint64_t values[NOTE_VALUES]);
 
+/* All zero if the process has had none. */
+struct burst kernel_read_burst(struct kernel *kernel, pid_t pid);
+
+/* With NULL, forgets the process's bursts. */
+int kernel_write_burst(struct kernel *kernel, pid_t pid, const struct burst *burst);
+
+void kernel_begin_discovery(struct kernel *kernel);
+void kernel_ignore_file(struct kernel *kernel, uint64_t hash);
+
 void kernel_learn_stack(struct kernel *kernel, const struct stack_lesson *lesson);
 
 /* Returns a descriptor that reads as an array of `struct thread_sample`, or -errno. */

@@ -8,7 +8,8 @@
 #include "helper/x86_call.h"
 
 #define MAX_FUNCTION_BYTES 16384
-#define MAX_INNER_SITES 16
+#define MAX_INNER_SITES 32
+#define TAIL_JUMP_DEPTH 2
 
 struct planner {
     const struct elf_image *image;
@@ -24,8 +25,12 @@ static void add_site(struct planner *planner, uint64_t address, unsigned call)
     struct plan *plan = planner->plan;
     uint64_t offset;
 
-    if (plan->count < PLAN_MAX_SITES && elf_image_file_offset(planner->image, address, &offset))
-        plan->sites[plan->count++] = (struct site){offset, (uint16_t)call};
+    if (plan->count == PLAN_MAX_SITES || !elf_image_file_offset(planner->image, address, &offset))
+        return;
+    for (size_t i = 0; call & CALL_AT_RET && i < plan->count; i++)
+        if (plan->sites[i].offset == offset)
+            return;
+    plan->sites[plan->count++] = (struct site){offset, (uint16_t)call};
 }
 
 /* Returns how many bytes are in `planner->code`: the whole function, or none. */
@@ -64,6 +69,26 @@ static bool is_new_function(struct planner *planner, uint64_t address)
     return true;
 }
 
+/* The `ret` instructions of the function in `planner->code`, and with a `depth` those of the functions
+ * that it jumps to. A site that is there already stays as it is. */
+static void add_return_sites(struct planner *planner, uint64_t address, size_t size, unsigned call,
+                             unsigned depth)
+{
+    uint32_t offsets[MAX_INNER_SITES];
+    int64_t jumps[MAX_INNER_SITES];
+    size_t count = x86_find_returns(planner->code, size, offsets, ARRAY_SIZE(offsets));
+    size_t jump_count = depth ? x86_find_tail_jumps(planner->code, size, jumps, ARRAY_SIZE(jumps)) : 0;
+
+    for (size_t i = 0; i < count; i++)
+        add_site(planner, address + offsets[i], call | CALL_AT_RET);
+    for (size_t i = 0; i < jump_count; i++) {
+        uint64_t target = address + (uint64_t)jumps[i];
+        add_return_sites(planner, target,
+                         read_function(planner, target, elf_image_function_size(planner->image, target)),
+                         call, depth - 1);
+    }
+}
+
 /* A shared libc has no symbol for __run_exit_handlers(), but it is what exit() calls first. */
 static void plan_exit(struct planner *planner, uint64_t address, size_t size)
 {
@@ -95,12 +120,9 @@ static void plan_symbol(const char *name, const Elf64_Sym *symbol, void *context
     add_site(planner, symbol->st_value + x86_slide(planner->code, size),
              call_needs_return(call) ? id | CALL_WITH_RETURN : id);
 
-    if (call->flags & CALL_MAY_REFUSE) {
-        uint32_t offsets[MAX_INNER_SITES];
-        size_t count = x86_find_returns(planner->code, size, offsets, ARRAY_SIZE(offsets));
-        for (size_t i = 0; i < count; i++)
-            add_site(planner, symbol->st_value + offsets[i], id | CALL_AT_RET);
-    }
+    if (call->flags & (CALL_MAY_REFUSE | CALL_MAY_THROW))
+        add_return_sites(planner, symbol->st_value, size, id,
+                         call->flags & CALL_MAY_THROW ? TAIL_JUMP_DEPTH : 0);
     if (call->action == CALL_EXITS)
         plan_exit(planner, symbol->st_value, size);
 }

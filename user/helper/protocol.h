@@ -20,6 +20,9 @@ enum request_type {
     REQUEST_LEARN,  /* not answered */
     REQUEST_SAMPLE, /* answered with a file of `struct thread_sample` */
     REQUEST_FILE,   /* answered with a mapped file that the helper opened in time */
+    REQUEST_BURST,  /* probe the allocator for a moment */
+    REQUEST_END_BURST,
+    REQUEST_DISCOVER, /* text: a cgroup, or nothing */
 };
 
 struct helper_settings {

@@ -14,7 +14,9 @@
 #include "base/proc.h"
 #include "base/ring.h"
 #include "base/util.h"
+#include "helper/burst.h"
 #include "helper/closer.h"
+#include "helper/discover.h"
 #include "helper/files.h"
 #include "helper/follow.h"
 
@@ -76,6 +78,7 @@ static int start(struct helper *helper, struct reply *reply)
         return error;
     helper->follower.kernel = &helper->kernel;
     helper->follower.no_return_probes = settings->no_return_probes;
+    helper->follower.exact_heap = settings->exact_heap;
     helper->follower.caller_is_unprivileged = caller_is_unprivileged;
     reply->probe_method = helper->kernel.method;
     raise_priority();
@@ -110,6 +113,13 @@ static int reopen_file(const struct request *request)
     return file ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -ENOENT;
 }
 
+static int switch_burst(struct followed *process, bool on)
+{
+    if (process && !on)
+        burst_end(process);
+    return !process ? -ESRCH : on ? burst_begin(process) : 0;
+}
+
 /* Returns 0, a descriptor to send back, or -errno. */
 static int carry_out(struct helper *helper, size_t size, struct reply *reply)
 {
@@ -127,7 +137,7 @@ static int carry_out(struct helper *helper, size_t size, struct reply *reply)
     case REQUEST_EXPECT:
         return expect(helper, size - BARE_REQUEST_BYTES);
     case REQUEST_ATTACH:
-        return follow_attach(&helper->follower, pid);
+        return follow_attach(&helper->follower, pid, false);
     case REQUEST_SYNC:
         return kernel_note(&helper->kernel, pid, NOTE_LOSS, NULL);
     case REQUEST_LEARN:
@@ -135,6 +145,13 @@ static int carry_out(struct helper *helper, size_t size, struct reply *reply)
         return 0;
     case REQUEST_SAMPLE:
         return kernel_sample_threads(&helper->kernel);
+    case REQUEST_BURST:
+    case REQUEST_END_BURST:
+        return switch_burst(followed_find(&helper->follower, pid), request->type == REQUEST_BURST);
+    case REQUEST_DISCOVER:
+        return memchr(request->text, '\0', size - BARE_REQUEST_BYTES)
+                   ? discover_begin(&helper->follower, request->text)
+                   : -EINVAL;
     case REQUEST_FILE:
         return reopen_file(request);
     default:

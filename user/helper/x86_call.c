@@ -1,6 +1,7 @@
 #include "helper/x86_call.h"
 
 #include <Zydis/Zydis.h>
+#include <stdbool.h>
 
 #include "base/util.h"
 
@@ -21,4 +22,23 @@ int x86_call_target_position(const uint8_t *code, size_t size)
         if (operands[0].reg.value == recorded[i])
             return (int)i;
     return -1;
+}
+
+size_t x86_find_tail_jumps(const uint8_t *code, size_t size, int64_t *targets, size_t max)
+{
+    ZydisDecodedInstruction instruction;
+    ZydisDecoder decoder;
+    size_t count = 0;
+
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    for (size_t at = 0; at < size; at += instruction.length) {
+        if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code + at, size - at, &instruction)))
+            return 0;
+        bool jumps = instruction.meta.category == ZYDIS_CATEGORY_UNCOND_BR ||
+                     instruction.meta.category == ZYDIS_CATEGORY_COND_BR;
+        int64_t target = (int64_t)(at + instruction.length) + instruction.raw.imm[0].value.s;
+        if (jumps && instruction.raw.imm[0].is_relative && (uint64_t)target >= size && count < max)
+            targets[count++] = target;
+    }
+    return count;
 }

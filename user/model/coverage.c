@@ -95,7 +95,7 @@ unsigned coverage_load(struct coverage *coverage, const struct module *module, u
 {
     unsigned missed = 0;
 
-    for (enum api_id api = 0; api < API_COUNT; api++) {
+    for (enum api_id api = 0; api <= API_LIBC; api++) {
         if (!(module->roles & 1u << api))
             continue;
         struct unprobed_library waiting = {{api, module}, time, inherited};

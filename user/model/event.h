@@ -199,14 +199,15 @@ struct threads_event {
 };
 
 enum heap_news {
-    HEAP_RESIDENT, /* `bytes` are resident, and `other` of them are anonymous or shared memory */
-    HEAP_TOUCHED,  /* a page fault at `address` that stands for `bytes` */
-    HEAP_ALLOCATED,
+    HEAP_RESIDENT,     /* `bytes` are resident, and `other` of them are anonymous or shared memory */
+    HEAP_TOUCHED,      /* a page fault at `address` that stands for `bytes` */
+    HEAP_ALLOCATED,    /* `other` is the size that HEAP_FREED would give */
     HEAP_FREED,        /* `bytes` is the block's size where the allocator shows it, else 0 */
     HEAP_BURST_BEGINS, /* the allocator's probes are live; for good, if `other` is not 0 */
     HEAP_BURST_ENDS,
     HEAP_BLOCK_CHANGED, /* a sampled block no longer looks as it did */
     HEAP_BLOCK_INTACT,
+    HEAP_DISCARDED, /* the pages of a range were given back */
     HEAP_NEWS_COUNT,
 };
 

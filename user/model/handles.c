@@ -54,7 +54,7 @@ void handles_init(struct handles *handles, size_t max_live, size_t max_history)
     handles->table = g_hash_table_new(hash_handle, handles_equal);
     handles->sites = g_hash_table_new_full(hash_site, sites_equal, free_site, NULL);
     TAILQ_INIT(&handles->history);
-    handles->history_length = handles->live_count = 0;
+    handles->history_length = handles->live_count = handles->device_bytes = 0;
     handles->max_live = max_live;
     handles->max_history = max_history;
 }
@@ -140,6 +140,9 @@ static void count_live(struct handles *handles, const struct handle *handle, int
         both[i]->live_bytes += (uint64_t)change * handle->bytes;
     }
     handles->live_count += (size_t)change;
+    if (!site->kind.by_runtime && handle_type_of(site->kind)->flags & TYPE_DEVICE_MEMORY)
+        handles->device_bytes += (uint64_t)change * handle->bytes;
+    handles->peak_device_bytes = MAX(handles->peak_device_bytes, handles->device_bytes);
     if (site->totals.live > site->peak) {
         site->peak = site->totals.live;
         site->created_at_peak = site->totals.created;

@@ -75,6 +75,7 @@ struct handles {
     TAILQ_HEAD(, released) history; /* released handles without children, oldest first */
     size_t history_length, live_count;
     size_t max_live, max_history;
+    uint64_t device_bytes, peak_device_bytes; /* of the program's handles */
     uint16_t generations[GPU_API_COUNT];
     struct handle_counts *counts; /* NULL until there is a handle: most processes never have one */
 };

@@ -33,6 +33,14 @@ void trend_set(struct trend *trend, uint64_t time, uint64_t value)
     trend->lows[trend->current] = MIN(trend->lows[trend->current], value);
 }
 
+uint64_t trend_at(const struct trend *trend, uint64_t time)
+{
+    if (!trend->width || time < trend->start)
+        return 0;
+    uint64_t window = (time - trend->start) / trend->width;
+    return window > trend->current ? trend->value : trend->lows[window];
+}
+
 static uint64_t lowest(const struct trend *trend, unsigned first, unsigned count)
 {
     uint64_t low = UINT64_MAX;
@@ -51,7 +59,8 @@ static bool rises_in_groups_of(const struct trend *trend, unsigned size, uint64_
 
     for (unsigned group = 1; group < RISING_GROUPS; group++) {
         uint64_t next = lowest(trend, first + group * size, size);
-        if (next <= low)
+        /* The last rise must not be a mere trace of the earlier ones: that is levelling off. */
+        if (next <= low || (group == RISING_GROUPS - 1 && (next - low) * 4 * RISING_GROUPS < next - base))
             return false;
         low = next;
     }

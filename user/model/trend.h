@@ -21,5 +21,8 @@ struct growth {
 
 void trend_set(struct trend *trend, uint64_t time, uint64_t value);
 
+/* The low of the window that holds `time`; 0 before the first. */
+uint64_t trend_at(const struct trend *trend, uint64_t time);
+
 /* Whether it has risen to new heights, by `least` or more, through each of the last few windows. */
 bool trend_grows(const struct trend *trend, uint64_t now, uint64_t least, struct growth *growth);

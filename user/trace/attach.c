@@ -123,3 +123,14 @@ void tracer_attach_descendants(struct tracer *tracer)
         }
     }
 }
+
+int tracer_discover(struct tracer *tracer, const char *cgroup)
+{
+    g_autofree struct request *request = g_new0(struct request, 1);
+    size_t length = g_strlcpy(request->text, cgroup ?: "", sizeof(request->text));
+
+    request->type = REQUEST_DISCOVER;
+    return length < sizeof(request->text)
+               ? helper_ask(&tracer->helper, request, BARE_REQUEST_BYTES + length + 1)
+               : -ENAMETOOLONG;
+}

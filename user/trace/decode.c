@@ -6,6 +6,7 @@
 
 #include "api/spec.h"
 #include "stack/unwind.h"
+#include "trace/heap.h"
 #include "trace/labels.h"
 #include "trace/modules.h"
 
@@ -97,6 +98,7 @@ static void decode_exec(struct tracer *tracer, struct traced *traced, struct eve
     traced->program_entry = auxiliary_value(record, AT_ENTRY);
     traced->loader_base = auxiliary_value(record, AT_BASE);
     traced->vdso = auxiliary_value(record, AT_SYSINFO_EHDR);
+    heap_carry_over_exec(tracer, traced, event);
     event->type = EVENT_COMMAND;
     event->command = (struct command_event){record->args, MIN(record->arg_bytes, EXEC_ARG_BYTES)};
     tracer_feed(tracer, event);
@@ -189,7 +191,8 @@ static void decode_gpu_fault(struct tracer *tracer, struct event *event,
     tracer_feed(tracer, event);
 }
 
-static void decode_note(struct tracer *tracer, struct event *event, const struct note_record *note)
+static void decode_note(struct tracer *tracer, struct traced *traced, struct event *event,
+                        const struct note_record *note)
 {
     static const struct gap_event blindnesses[] = {
         [BLIND_TO_RETURNS] =
@@ -213,6 +216,11 @@ static void decode_note(struct tracer *tracer, struct event *event, const struct
     } else if (note->kind == NOTE_BLIND && note->values[0] < ARRAY_SIZE(blindnesses)) {
         event->type = EVENT_GAP;
         event->gap = blindnesses[note->values[0]];
+    } else if (note->kind == NOTE_BURST_BEGINS || note->kind == NOTE_BURST_ENDS) {
+        heap_decode_note(tracer, traced, event, note);
+        return;
+    } else if (note->kind == NOTE_DROPPED) {
+        event->type = EVENT_VANISHED;
     } else if (note->kind == NOTE_GONE) {
         tracer_report_gap(tracer, event->pid, "its end was not seen");
         event->type = EVENT_VANISHED;
@@ -236,6 +244,34 @@ static void decode_thread(struct event *event, const struct thread_record *recor
     }
 }
 
+static bool is_allocator_call(unsigned call)
+{
+    return api_of_call(call % CALL_IDS) == API_HEAP;
+}
+
+static bool decode_result(struct tracer *tracer, struct traced *traced, struct event *event,
+                          const struct return_record *record)
+{
+    if (is_allocator_call(record->call)) {
+        heap_decode_return(tracer, traced, event, record);
+        return false;
+    }
+    if (record->head.type == RECORD_RETURN) {
+        decode_return(tracer, event, record);
+        return false;
+    }
+    event->type = EVENT_JOIN_FAILED;
+    event->join_futex = 0;
+    return true;
+}
+
+static void decode_range(struct event *event, const struct range_record *record)
+{
+    event->type = EVENT_HEAP;
+    event->heap = (struct heap_event){record->head.type == RECORD_TOUCH ? HEAP_TOUCHED : HEAP_DISCARDED,
+                                      record->start, record->length, 0};
+}
+
 /* Returns false if the record has been dealt with, and true if `event` is still to be fed. */
 static bool decode_body(struct tracer *tracer, struct traced *traced, struct event *event, const void *record)
 {
@@ -243,18 +279,22 @@ static bool decode_body(struct tracer *tracer, struct traced *traced, struct eve
 
     switch (((const struct record *)record)->type) {
     case RECORD_ENTRY:
-        decode_entry(tracer, event, record);
+        if (is_allocator_call(((const struct entry_record *)record)->call))
+            heap_decode_entry(tracer, traced, event, record);
+        else
+            decode_entry(tracer, event, record);
         return false;
     case RECORD_RETURN:
-        decode_return(tracer, event, record);
-        return false;
+    case RECORD_REFUSAL:
+        return decode_result(tracer, traced, event, record);
+    case RECORD_TOUCH:
+    case RECORD_DISCARD:
+        decode_range(event, record);
+        return true;
     case RECORD_ARRAY:
         decode_array(tracer, record);
         return false;
-    case RECORD_REFUSAL:
-        event->type = EVENT_JOIN_FAILED;
-        event->join_futex = 0;
-        return true;
+
     case RECORD_THREAD_START:
     case RECORD_THREAD_EXIT:
     case RECORD_WAIT_TIMEOUT:
@@ -288,7 +328,7 @@ static bool decode_body(struct tracer *tracer, struct traced *traced, struct eve
         decode_gpu_fault(tracer, event, record);
         return false;
     case RECORD_NOTE:
-        decode_note(tracer, event, record);
+        decode_note(tracer, traced, event, record);
         return false;
     default:
         return false;
@@ -306,8 +346,9 @@ void decode_record(const void *record, UNUSED size_t size, void *context)
         decode_stack(tracer, record);
         return;
     }
-    /* Its fork was lost. */
-    if (!traced && head->type != RECORD_NOTE && head->type != RECORD_EXIT)
+    /* It was discovered, or its fork was lost. */
+    if (!traced && (head->type == RECORD_NOTE ? ((const struct note_record *)record)->kind == NOTE_FOUND
+                                              : head->type != RECORD_EXIT))
         traced = tracer_describe(tracer, (pid_t)head->pid);
     if (!traced)
         return;

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "model/containers.h"
 #include "trace/decode.h"
+#include "trace/heap.h"
 #include "trace/look.h"
 
 #define TICK_NS (250 * NS_PER_MS)
@@ -16,6 +17,7 @@
 
 static void free_traced(void *traced)
 {
+    heap_watch_free(((struct traced *)traced)->heap);
     g_free(((struct traced *)traced)->cgroup);
     g_free(traced);
 }
@@ -171,6 +173,7 @@ static void tick(struct tracer *tracer)
     uint64_t now = monotonic_ns();
 
     tracer->next_tick = now + TICK_NS;
+    heap_tick(tracer, now);
     tracer_feed(tracer, &(struct event){.type = EVENT_TICK, .time = now});
 }
 

@@ -16,6 +16,8 @@ struct traced {
     uint64_t program_entry, loader_base, vdso; /* from its last exec */
     char *cgroup;
     bool lacks_stacks;
+    uint64_t resident, resident_sampled, resident_changed;
+    struct heap_watch *heap; /* NULL until its allocator is probed */
 };
 
 struct tracer {

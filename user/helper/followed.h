@@ -1,0 +1,32 @@
+/* One traced process and the probes that the helper holds for it. */
+#pragma once
+
+#include "helper/files.h"
+#include "helper/follow.h"
+#include "helper/links.h"
+
+/* One API's probes on one file. */
+struct placement {
+    struct known_file *file;
+    enum api_id api;
+    bool mapped;
+    struct links links;
+};
+
+struct followed {
+    LIST_ENTRY(followed) in_bucket;
+    struct follower *follower;
+    pid_t pid;
+    bool with_returns;
+    bool maps_driver, may_probe_drivers; /* while attaching */
+    bool is_in_burst;
+    uint16_t libraries_named;
+    size_t count;
+    struct placement *placements;
+};
+
+/* NULL if it is not traced. */
+struct followed *followed_find(struct follower *follower, pid_t pid);
+
+/* Returns 0 or -errno, and tells nobody. */
+int followed_place_links(struct followed *process, struct placement *placement);
