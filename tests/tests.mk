@@ -11,7 +11,11 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 PYTEST = env GPUTRACE=$(abspath $(BUILD))/gputrace GPUTRACE_PROGRAMS=$(abspath $(PROGRAMS)) \
 	GPUTRACE_CONDA=$(CONDA_ENVS) /usr/bin/python3 -B -m pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-unit test-conda test-kernels lint format
+in_each_kernel = @failed=; for kernel in $(KERNELS); do \
+		echo "Linux $$kernel"; scripts/in-vm $$kernel $(PYTEST) $1 || failed="$$failed $$kernel"; \
+	done; [ -z "$$failed" ] || { echo "Tests failed under Linux$$failed" >&2; exit 1; }
+
+.PHONY: demo test test-unit test-conda test-packaging test-kernels lint format
 
 # These targets build through a sub-make, which sees the packages that they have just installed.
 demo:
@@ -25,20 +29,25 @@ test:
 	$(AS_ROOT) $(PYTEST) -m 'not conda' tests/tables tests/e2e
 
 test-conda:
-	@scripts/packages install build test
+	@scripts/packages install build test packaging
 	scripts/conda-envs $(CONDA_ENVS)
 	$(MAKE) all test-programs conda-programs $(SANITIZED)/tests/unit/test_x86
 	GPUTRACE_EXTRA_LOADERS=$$(printf '%s\n' $(CONDA_ENVS)/loader-*/lib/libOpenCL.so.1 | paste -sd:) \
 		$(SANITIZED)/tests/unit/test_x86
 	$(AS_ROOT) $(PYTEST) -m conda tests/tables tests/e2e
+	$(AS_ROOT) $(PYTEST) -m conda tests/packaging
+
+test-packaging:
+	@scripts/packages install build test deb rpm packaging kernels
+	$(MAKE) all test-programs
+	$(MAKE) deb rpm
+	$(AS_ROOT) $(PYTEST) -m 'not conda' tests/packaging
+	$(call in_each_kernel,-m guest tests/packaging)
 
 test-kernels:
 	@scripts/packages install build test kernels
 	$(MAKE) all test-programs
-	@failed=; for kernel in $(KERNELS); do \
-		echo "Linux $$kernel"; \
-		scripts/in-vm $$kernel $(PYTEST) -m 'not conda and ($(MARKERS))' tests/e2e || failed="$$failed $$kernel"; \
-	done; [ -z "$$failed" ] || { echo "Tests failed under Linux$$failed" >&2; exit 1; }
+	$(call in_each_kernel,-m 'not conda and ($(MARKERS))' tests/e2e)
 
 # Unit tests: each tests/unit/test_*.c is a cmocka program.
 SANITIZED := $(BUILD)/sanitized

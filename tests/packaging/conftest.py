@@ -1,0 +1,16 @@
+"""These tests run by the rules of the end-to-end tests, whose conftest this imports."""
+
+from pathlib import Path
+
+import pytest
+
+from artifacts import built
+from conftest import pytest_collection_modifyitems, scratch, tracing_works  # noqa: F401
+from harness import tool
+
+
+@pytest.fixture
+def unpacked(scratch):  # noqa: F811
+    """The root of the Debian package's files."""
+    tool("dpkg-deb", "--extract", built("gputrace_*.deb"), scratch / "root")
+    return Path(scratch / "root")
