@@ -1,11 +1,8 @@
-#include <string.h>
-
 #include "cli/commands.h"
 #include "cli/complain.h"
 #include "export/exporter.h"
 #include "export/listen.h"
 
-#define CGROUP_MOUNT "/sys/fs/cgroup"
 #define DEFAULT_REPORT_DIR_BYTES (256 << 20)
 #define LARGEST_MAX_SERIES 10000000
 
@@ -24,7 +21,7 @@ static const char *take_address(void *target, const char *value)
 
 static const char *take_cgroup(void *target, const char *value)
 {
-    SETTINGS->cgroup = g_str_has_prefix(value, CGROUP_MOUNT "/") ? value + strlen(CGROUP_MOUNT) : value;
+    SETTINGS->cgroup = value;
     return *value == '/' ? NULL : "a cgroup's path, such as /system.slice";
 }
 

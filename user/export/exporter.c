@@ -14,6 +14,7 @@
 #include "model/containers.h"
 #include "stack/module_file.h"
 
+#define CGROUP_MOUNT "/sys/fs/cgroup"
 #define TEND_EVERY_NS (200 * NS_PER_MS)
 #define SWEEP_EVERY_NS (5 * NS_PER_SECOND)
 
@@ -84,17 +85,27 @@ static bool attach(struct tracer *tracer, const GArray *pids)
     return true;
 }
 
+/* One that does not exist may be made later, but a misspelt one would leave us blind in silence. */
+static bool cgroup_exists(const char *cgroup)
+{
+    g_autofree char *path =
+        g_strconcat(g_str_has_prefix(cgroup, CGROUP_MOUNT) ? "" : CGROUP_MOUNT, cgroup, NULL);
+
+    return g_file_test(path, G_FILE_TEST_IS_DIR);
+}
+
 static bool discover(struct tracer *tracer, const char *cgroup)
 {
-#pragma weak tracer_discover
-    int error = tracer_discover ? tracer_discover(tracer, cgroup) : -ENOSYS;
+    int error = tracer_discover(tracer, cgroup);
 
     if (error == -EPERM)
         complain("only root may watch every process. Run gputrace with sudo, or give -p");
-    else if (error == -ENOENT && cgroup)
-        complain("there is no cgroup %s. Give --cgroup a path as /proc/PID/cgroup shows it", cgroup);
     else if (error)
         complain("cannot watch for GPU processes: %s. Try `gputrace doctor`, or give -p", g_strerror(-error));
+    else if (cgroup && !cgroup_exists(cgroup))
+        complain("the cgroup %s is not under " CGROUP_MOUNT
+                 " now. If that is a surprise, compare it with /proc/PID/cgroup",
+                 cgroup);
     return !error;
 }
 
