@@ -1,14 +1,18 @@
 """A pseudo-terminal to run a command on."""
 
+import fcntl
 import os
 import select
+import struct
+import termios
 
 from processes import Process, wait_until
 
 
 class Terminal:
-    def __init__(self, *argv, env=None):
+    def __init__(self, *argv, env=None, rows=24, columns=80):
         self._master, slave = os.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
         self._screen = b""
         # A session leader gains a controlling terminal by opening one.
         take_terminal = ("sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(slave))

@@ -1,6 +1,7 @@
 """What a launched command inherits, exit statuses, and bad input."""
 
 import os
+import re
 import resource
 import signal
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from harness import GPUTRACE, WITHOUT_CAPABILITIES, expect_refusal, launch, trace
 from processes import run
+from reports import ROOT
 
 ECHO = ("--", "echo", "ran")
 WITHOUT_BTF = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh")
@@ -73,7 +75,7 @@ def test_file_that_cannot_run_gives_126():
         (["--no-such-option", *ECHO], "--no-such-option"),
         (["--duration", "soon", *ECHO], "soon"),
         (["--timeout", "-1", *ECHO], "-1"),
-        (["--ring-size", "4K", *ECHO], "256K"),
+        (["--ring-size", "4K", *ECHO], "256 KiB"),
         (["--limit", "unicorns=3", *ECHO], "unicorns"),
         (["--limit", "handles=many", *ECHO], "many"),
         (["--user", "no-such-user", *ECHO], "no-such-user"),
@@ -81,6 +83,19 @@ def test_file_that_cannot_run_gives_126():
         (["-o", "no/folder/report.txt", *ECHO], "no/folder"),
         (["--json", "no/folder/%p.json", *ECHO], "no/folder"),
         (["--json", "%q{UNSET}.json", *ECHO], "UNSET"),
+        (["--error-exitcode", "0", *ECHO], "1 to 255"),
+        (["--fail-on", "error,note", *ECHO], "error,note"),
+        (["--fail-on", "", *ECHO], "incomplete"),
+        (["--events=sockets", *ECHO], "sockets"),
+        (["--suppressions", "missing.supp", *ECHO], "missing.supp"),
+        (["--suppressions", "/dev/zero", *ECHO], "4 MiB"),
+        (["--unused-suppressions", *ECHO], "needs --suppressions"),
+        (["--record-if-finding", *ECHO], "need --record"),
+        (["--record", "-", "--record-if-finding", *ECHO], "take back"),
+        (["--record", "r", "--record-limit", "1K", *ECHO], "64 KiB"),
+        (["--timeline", "same", "--json", "./same", *ECHO], "both name"),
+        (["--timeline", "-", "--json", "-", *ECHO], "both name"),
+        (["--time", "5", *ECHO], "--time"),
         (["-p", "12x"], "12x"),
         (["-p", "4194304"], "4194304"),
         (["-p", "4194304", *ECHO], "-p"),
@@ -89,6 +104,23 @@ def test_file_that_cannot_run_gives_126():
 )
 def test_bad_input_is_named_and_the_command_does_not_start(arguments, word):
     expect_refusal(run(GPUTRACE, *arguments), word)
+
+
+def test_run_that_cannot_start_leaves_older_files_alone():
+    options = ["-o", "--json", "--timeline", "--pprof", "--gen-suppressions", "--record"]
+    for option in options:
+        Path(option.strip("-")).write_text("older")
+    arguments = [word for option in options for word in (option, option.strip("-"))]
+    expect_refusal(run(*WITHOUT_CAPABILITIES, GPUTRACE, "--events", *arguments, *ECHO), "sudo")
+    assert {Path(option.strip("-")).read_text() for option in options} == {"older"}
+
+
+@pytest.mark.parametrize("command", [[], ["doctor"]], ids=["trace", "doctor"])
+def test_manual_has_every_option_of_the_help(command):
+    options = set(re.findall(r"--[a-z][a-z-]+", run(GPUTRACE, *command, "--help").stdout))
+    manual = set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/usage.md").read_text()))
+    assert "--pid" in options
+    assert options - manual == set()
 
 
 def test_nothing_to_trace_is_bad_usage():

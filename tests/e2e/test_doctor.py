@@ -22,5 +22,7 @@ def test_doctor_shows_what_would_be_probed_in_a_process():
     target = start("opencl_dlopen", "when_told", "libOpenCL.so.1").reach("ready")
     done = run(GPUTRACE, "doctor", "-p", target.pid)
     assert done.status == 0
-    assert "libOpenCL" in done.stdout.partition(str(target.pid))[2]
+    assert "libOpenCL" in done.stdout
+    assert "libamdhip64" not in done.stdout
+    assert f"process {target.pid}" in done.stdout
     assert not is_probed(target.pid, "libOpenCL")

@@ -58,19 +58,19 @@ bool gate_counts(const struct gate *gate, json_object *finding)
            (!strcmp(severity, "error") ? gate->errors : gate->warnings);
 }
 
-static size_t count_findings(const struct gate *gate, json_object *holder)
+static size_t count_findings(const struct gate *gate, json_object *process)
 {
     json_object *finding;
     size_t count = 0;
 
-    FOR_EACH_JSON(finding, json_get(holder, "findings"))
+    FOR_EACH_JSON(finding, json_get(process, "findings"))
         count += gate_counts(gate, finding);
     return count;
 }
 
 struct gate_verdict gate_judge(const struct gate *gate, json_object *report)
 {
-    struct gate_verdict verdict = {count_findings(gate, report), 0};
+    struct gate_verdict verdict = {0};
     json_object *process;
 
     FOR_EACH_JSON(process, json_get(report, "processes")) {

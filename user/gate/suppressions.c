@@ -59,27 +59,27 @@ const char *suppressions_match(struct suppressions *suppressions, json_object *f
     return first;
 }
 
-static void set_aside(struct suppressions *suppressions, json_object *holder)
+static void set_aside(struct suppressions *suppressions, json_object *process)
 {
-    json_object *suppressed = json_get(holder, "suppressed");
+    json_object *suppressed = json_get(process, "suppressed");
     json_object *finding;
 
     /* Those of an earlier run's rules still show which of ours are in use. */
     FOR_EACH_JSON(finding, suppressed)
         suppressions_match(suppressions, finding);
-    if (!json_count(json_get(holder, "findings")))
+    if (!json_count(json_get(process, "findings")))
         return;
     json_object *kept = json_object_new_array();
-    FOR_EACH_JSON(finding, json_get(holder, "findings")) {
+    FOR_EACH_JSON(finding, json_get(process, "findings")) {
         const char *rule =
             json_object_is_type(finding, json_type_object) ? suppressions_match(suppressions, finding) : NULL;
         if (rule && !json_count(suppressed))
-            suppressed = json_set(holder, "suppressed", json_object_new_array());
+            suppressed = json_set(process, "suppressed", json_object_new_array());
         if (rule)
             json_set_text(finding, "suppressed_by", rule);
         json_append(rule ? suppressed : kept, json_object_get(finding));
     }
-    json_set(holder, "findings", kept);
+    json_set(process, "findings", kept);
 }
 
 void suppressions_apply(struct suppressions *suppressions, json_object *report)
@@ -89,7 +89,6 @@ void suppressions_apply(struct suppressions *suppressions, json_object *report)
 
     if (!suppressions || !json_object_is_type(report, json_type_object))
         return;
-    set_aside(suppressions, report);
     FOR_EACH_JSON(process, json_get(report, "processes"))
         set_aside(suppressions, process);
     json_object *unused = json_set(report, "unused_suppressions", json_object_new_array());

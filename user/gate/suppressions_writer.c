@@ -70,11 +70,11 @@ static char *rule_for(json_object *finding)
     return g_string_free(rule, false);
 }
 
-static void add_rules(struct writer *writer, json_object *holder)
+static void add_rules(struct writer *writer, json_object *process)
 {
     json_object *finding;
 
-    FOR_EACH_JSON(finding, json_get(holder, "findings")) {
+    FOR_EACH_JSON(finding, json_get(process, "findings")) {
         if (!strcmp(json_get_text(finding, "severity"), "note"))
             continue;
         g_autofree char *rule = rule_for(finding);
@@ -101,7 +101,6 @@ char *suppressions_generate(json_object *report)
         written, 0};
     json_object *process;
 
-    add_rules(&writer, report);
     FOR_EACH_JSON(process, json_get(report, "processes"))
         add_rules(&writer, process);
     if (writer.left_out)
