@@ -1,5 +1,6 @@
 """What gputrace shows and saves before the end."""
 
+import gzip
 import json
 import re
 import signal
@@ -30,7 +31,9 @@ def test_attach_on_a_terminal_shows_a_table_that_fits(columns, has_graph):
         [row] = [line for line in drawn[-1][0] if line.startswith("opencl mem")]
         assert int(row.split()[2]) > 10
         assert ("█" in row) == has_graph
-        assert re.search(r"\x1b\[\d+A(\^C)?\r\x1b\[J(?!\r\n\d+ process).*was still running", terminal.screen, re.S)
+        assert re.search(
+            r"\x1b\[\d+A(\^C)?\r\x1b\[J(?!\r\n\d+ process).*was still running", terminal.screen, re.S
+        )
 
 
 def test_dumb_terminal_gets_no_table():
@@ -52,12 +55,14 @@ def test_sigusr1_gives_the_report_so_far_and_tracing_goes_on():
 
 def test_files_are_usable_after_sigterm_though_the_command_lingers():
     options = ["-o", "text", "--timeline", "timeline", "--gen-suppressions", "rules", "--record", "recording"]
+    options += ["--pprof", "profile"]
     traced = launch("workflow", "outlives_sigterm", options=options).reach("ready").signal(signal.SIGTERM)
     wait_until(lambda: "was still running" in Path("text").read_text(), "the files")
     traced.signal(signal.SIGKILL).wait().expect_one("protection-error", status=-signal.SIGKILL)
     assert json.loads(Path("timeline").read_text())["traceEvents"]
     assert "suppress protection-error" in Path("rules").read_text()
     assert Path("recording").stat().st_size
+    assert gzip.decompress(Path("profile").read_bytes())
 
 
 @pytest.mark.parametrize(
@@ -65,7 +70,9 @@ def test_files_are_usable_after_sigterm_though_the_command_lingers():
     [("never_joined", [], True), ("every_join", [], False), ("never_joined", ["--fail-on", "error"], False)],
 )
 def test_recording_can_be_kept_only_for_a_finding(scenario, options, is_kept):
-    assert trace("threads", scenario, options=["--record", "run", "--record-if-finding", *options]).status == 0
+    assert (
+        trace("threads", scenario, options=["--record", "run", "--record-if-finding", *options]).status == 0
+    )
     assert Path("run").exists() == is_kept
 
 
@@ -73,3 +80,8 @@ def test_full_disk_costs_one_output_and_is_named():
     traced = trace("threads", "never_joined", options=["--timeline", "/dev/full"])
     traced.expect_one("thread-leak")
     assert traced.text.count("cannot write /dev/full") == 1
+
+
+def test_profile_names_the_site_of_live_handles():
+    trace("opencl_handles", "buffers", "leak", options=["--pprof", "profile"])
+    assert b"new_buffer" in gzip.decompress(Path("profile").read_bytes())

@@ -50,7 +50,9 @@ def test_timeline_shows_each_thread_of_each_process():
     traced = trace("sh", "-c", script, options=TIMELINE)
     expect_balanced_spans()
     [child] = traced.named("threads")
-    assert len({event["tid"] for event in timeline(ph="B", pid=child["pid"])}) == 1 + child["threads"]["created"]
+    assert (
+        len({event["tid"] for event in timeline(ph="B", pid=child["pid"])}) == 1 + child["threads"]["created"]
+    )
 
 
 def test_timeline_names_a_failed_call():

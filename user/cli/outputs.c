@@ -126,8 +126,12 @@ void outputs_flush_events(struct outputs *outputs)
         event_log_flush(outputs->events);
 }
 
-void outputs_take_stock(UNUSED struct outputs *outputs, UNUSED const struct analysis *analysis)
+void outputs_take_stock(struct outputs *outputs, const struct analysis *analysis)
 {
+    if (!outputs->pprof_file.file)
+        return;
+    outputs->pprof = outputs->pprof ?: pprof_new();
+    pprof_add(outputs->pprof, analysis);
 }
 
 void outputs_conclude(struct outputs *outputs, const struct analysis *analysis)
@@ -159,6 +163,11 @@ static void write_other_files(struct outputs *outputs, json_object *report, bool
         fputs(rules, out_file_restart(&outputs->generated));
         out_file_flush(&outputs->generated);
     }
+    if (outputs->pprof && is_due(&outputs->pprof_file, files_only)) {
+        pprof_write(outputs->pprof, out_file_restart(&outputs->pprof_file));
+        out_file_flush(&outputs->pprof_file);
+    }
+    g_clear_pointer(&outputs->pprof, pprof_free);
 }
 
 static void add_unused_rules(struct text *text, json_object *report)

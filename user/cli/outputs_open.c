@@ -113,6 +113,7 @@ void outputs_close(struct outputs *outputs)
         g_clear_pointer(&outputs->timeline, timeline_free);
         out_file_flush(&outputs->timeline_file);
     }
+    g_clear_pointer(&outputs->pprof, pprof_free);
     g_clear_pointer(&outputs->suppressions, suppressions_free);
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         out_file_close(files[i]);
