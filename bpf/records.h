@@ -314,6 +314,7 @@ enum blindness {
     BLIND_TO_RETURNS, /* return probes were taken away, since a seccomp filter would kill the process */
     BLIND_AFTER_LEADER_EXIT,
     BLIND_UNTIL_PROBED_AGAIN,
+    BLIND_TO_HEAP,
 };
 
 struct note_record {

@@ -91,44 +91,68 @@ static __always_inline void copy_pages(__u8 *into, __u64 sp, __u32 size, const _
         bpf_probe_read_user(into + first + done, PAGE_BYTES, (void *)(sp + first + done));
 }
 
-/* The ring takes only sizes that are constants. The page beyond `room` lets whole pages be read. */
-#define SEND_COPY_WITHIN(room)                                                                               \
-    if (size <= (room)) {                                                                                    \
-        const __u64 whole = sizeof(struct stack_record) + (room) + PAGE_BYTES;                               \
-        struct stack_record *copy = bpf_ringbuf_reserve(&events, whole, 0);                                  \
-        if (!copy)                                                                                           \
-            return STACK_NONE;                                                                               \
-        describe_copy(copy, registers, pid, seed, size, shortened);                                          \
-        copy_pages(copy->bytes, registers->sp, size, (room));                                                \
-        submit(copy, whole);                                                                                 \
-        return STACK_JUST_COPIED;                                                                            \
-    }
+struct copy_order {
+    __u64 seed;
+    __u32 pid, size, shortened;
+};
 
 static __always_inline void describe_copy(struct stack_record *copy, const struct registers *registers,
-                                          __u32 pid, __u64 seed, __u32 size, bool shortened)
+                                          const struct copy_order *order)
 {
     struct task_struct *task = bpf_get_current_task_btf();
 
-    copy->head =
-        (struct record){.time = bpf_ktime_get_ns(), .type = RECORD_STACK, .pid = pid, .tid = tid_of(task)};
+    copy->head = (struct record){
+        .time = bpf_ktime_get_ns(), .type = RECORD_STACK, .pid = order->pid, .tid = tid_of(task)};
     copy->registers = *registers;
     read_hijacks(copy->hijacks, task);
-    copy->seed = seed;
-    copy->size = size;
-    copy->shortened = shortened;
+    copy->seed = order->seed;
+    copy->size = order->size;
+    copy->shortened = order->shortened;
 }
 
-__noinline int send_copy(const struct registers *registers, __u32 pid, __u64 seed, __u32 size,
-                         __u32 shortened)
+/* The ring takes only sizes that are constants. Returns false if the stack is too large for `room`
+ * or, unless it is read `by_pages`, has a hole. */
+static __always_inline bool send_copy_within(const struct registers *registers,
+                                             const struct copy_order *order, int *outcome, const __u32 room,
+                                             const bool by_pages)
 {
-    if (!registers)
-        return STACK_NONE;
-    SEND_COPY_WITHIN(PAGE_BYTES)
-    SEND_COPY_WITHIN(3 * PAGE_BYTES)
-    SEND_COPY_WITHIN(8 * PAGE_BYTES)
-    SEND_COPY_WITHIN(STACK_MAX_BYTES / 2)
-    SEND_COPY_WITHIN(STACK_MAX_BYTES)
-    return STACK_NONE;
+    const __u64 whole = sizeof(struct stack_record) + room + (by_pages ? PAGE_BYTES : 0);
+    __u64 size = order->size;
+
+    barrier_var(size);
+    if (size > room)
+        return false;
+    struct stack_record *copy = bpf_ringbuf_reserve(&events, whole, 0);
+    if (!copy)
+        return true;
+    if (by_pages) {
+        copy_pages(copy->bytes, registers->sp, size, room);
+    } else if (bpf_probe_read_user(copy->bytes, size, (void *)registers->sp)) {
+        bpf_ringbuf_discard(copy, BPF_RB_NO_WAKEUP);
+        return false;
+    }
+    describe_copy(copy, registers, order);
+    submit(copy, whole);
+    *outcome = STACK_JUST_COPIED;
+    return true;
+}
+
+__noinline int send_copy(const struct registers *registers, const struct copy_order *order)
+{
+    int outcome = STACK_NONE;
+
+    if (!registers || !order)
+        return outcome;
+    __u32 size = order->size;
+    bool is_sent = size <= 1024   ? send_copy_within(registers, order, &outcome, 1024, false)
+                   : size <= 2048 ? send_copy_within(registers, order, &outcome, 2048, false)
+                   : size <= 4096 ? send_copy_within(registers, order, &outcome, 4096, false)
+                                  : send_copy_within(registers, order, &outcome, 8192, false);
+    if (!is_sent && !send_copy_within(registers, order, &outcome, 4 * PAGE_BYTES, true) &&
+        !send_copy_within(registers, order, &outcome, 12 * PAGE_BYTES, true) &&
+        !send_copy_within(registers, order, &outcome, STACK_MAX_BYTES / 2, true))
+        send_copy_within(registers, order, &outcome, STACK_MAX_BYTES, true);
+    return outcome;
 }
 
 __noinline int name_stack(const struct registers *registers, __u32 pid, __u64 epoch)
@@ -144,12 +168,14 @@ __noinline int name_stack(const struct registers *registers, __u32 pid, __u64 ep
 
     /* When the reader falls behind, stacks give way before events do. */
     __u64 backlog = ring_backlog();
-    __u64 size = bytes_above(registers->sp);
+    struct copy_order order = {seed, pid, bytes_above(registers->sp), false};
     if (backlog > ring_bytes - ring_bytes / 4)
         return STACK_NONE;
-    if (backlog > ring_bytes / 2 && size > SHORT_COPY_BYTES)
-        return send_copy(registers, pid, seed, SHORT_COPY_BYTES, true);
-    return send_copy(registers, pid, seed, size, false);
+    if (backlog > ring_bytes / 2 && order.size > SHORT_COPY_BYTES) {
+        order.size = SHORT_COPY_BYTES;
+        order.shortened = true;
+    }
+    return send_copy(registers, &order);
 }
 
 static __always_inline __u32 stack_at(const struct subject *subject, const struct pt_regs *regs)

@@ -73,7 +73,7 @@ def build(tmp_path_factory):
     """Links a program of this folder with the tables."""
     folder = tmp_path_factory.mktemp("tables")
     compiler = ["clang", "-std=gnu11", "-D_GNU_SOURCE", f"-I{USER}", f"-I{USER.parent}"]
-    stems = ("api", "libc", "opencl", "hsa", "hip", "cuda")
+    stems = ("api", "libc", "heap", "opencl", "hsa", "hip", "cuda")
     sources = [path for path in USER.glob("api/*.c") if path.stem.split("_")[0] in stems]
     run(*compiler, "-r", *sources, "-o", folder / "tables.o")
 

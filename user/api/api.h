@@ -72,7 +72,7 @@ enum call_action {
     CALL_RELEASES,   /* drops a reference; with `bytes`, from every handle in that range of addresses */
     CALL_STARTS,     /* a counted start of the runtime, which one CALL_SHUTS_DOWN undoes */
     CALL_SHUTS_DOWN, /* the last one ends every handle */
-    CALL_RESETS,     /* frees every handle of a TYPE_IN_CONTEXT type */
+    CALL_RESETS,     /* frees the TYPE_IN_CONTEXT handles: of the context `handle`, or else all */
     CALL_LOOKS_UP,   /* returns a driver function that bypasses the probes; peeks[0] is its name */
     CALL_CREATES_THREAD,
     CALL_JOINS_THREAD,
@@ -95,6 +95,9 @@ enum call_flag {
     CALL_MAY_REFUSE = 1 << 5,      /* its status is read at its own `ret` instructions */
     CALL_BEGINS_CAPTURE = 1 << 6,  /* from now on, calls may be recorded into a graph and replayed unseen */
     CALL_MAY_THROW = 1 << 7,       /* its result is read at the `ret` instructions that it can reach */
+    CALL_SELECTS_CONTEXT = 1 << 8, /* `handle` becomes the thread's current context */
+    CALL_PUSHES_CONTEXT = 1 << 9,
+    CALL_POPS_CONTEXT = 1 << 10,
 };
 
 struct call {
@@ -103,6 +106,7 @@ struct call {
     unsigned flags;
     uint8_t type; /* of `handle`: an index into the API's types */
     struct operand handle;
+    struct operand alias; /* an OUT with the address of a context that `handle` names otherwise */
     struct operand status;
     struct operand parent; /* the handle that the new one is made from or in */
     struct operand uses[CALL_MAX_USES];

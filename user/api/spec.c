@@ -54,7 +54,8 @@ struct call_spec call_spec_of(unsigned id)
         .reads_dispatch = (api_get(api_of_call(id))->types[call->type].flags & TYPE_HAS_DISPATCH) != 0,
         .is_allocator = api_of_call(id) == API_HEAP,
         .handle_is_optional = (call->flags & CALL_ENQUEUES) != 0,
-        .outs = {out_arg(&call->handle), out_arg(&call->status), out_arg(&call->bytes)},
+        .outs = {out_arg(&call->handle), out_arg(&call->status),
+                 out_arg(call->alias.kind ? &call->alias : &call->bytes)},
     };
 
     for (size_t i = 0; i < CALL_MAX_PEEKS; i++)

@@ -10,6 +10,8 @@
 #include "stack/query.h"
 
 #define LEAST_SITE_BYTES (8 << 20)
+#define WARM_UP_BYTES (16 << 20)
+#define WARM_UP_NS (30 * NS_PER_SECOND)
 #define OOM_SITES 3
 #define MANY_COMMANDS 100
 #define WATCH_EVERY_NS (2 * NS_PER_SECOND)
@@ -70,22 +72,51 @@ static void note_end(struct dossier *dossier, const struct event *event)
         explain_oom_kill(last, dossier->last_memory);
 }
 
+static void note_call(struct memory_state *state, const struct event *event)
+{
+    unsigned flags = call_by_id(event->call.call)->flags;
+
+    state->calls++;
+    if (flags & CALL_WAITS)
+        state->unwaited = 0;
+    if (flags & CALL_ENQUEUES) {
+        state->unwaited++;
+        state->last_enqueue = deed_of(event);
+    }
+}
+
+static void note_memory(struct dossier *dossier, struct memory_state *state, const struct event *event)
+{
+    if (event->type == EVENT_HEAP && event->heap.news == HEAP_RESIDENT)
+        trend_set(&state->calls_trend, event->time, state->calls);
+    if (!footprint_apply(&state->footprint, dossier->process->image, event))
+        coverage_add_gap(&dossier->process->coverage,
+                         "more than %zu heap blocks were live, and the others were not "
+                         "tracked; raise --limit handles=N",
+                         dossier->process->limits.handles);
+}
+
 static void observe(struct dossier *dossier, const struct event *event)
 {
-    if (event->type == EVENT_EXIT || event->type == EVENT_VANISHED) {
+    if (event->type == EVENT_EXIT || event->type == EVENT_VANISHED)
         note_end(dossier, event);
-    } else if (event->type != EVENT_CALL) {
-        if (!footprint_apply(&state_of(dossier)->footprint, dossier->process->image, event))
-            coverage_add_gap(&dossier->process->coverage,
-                             "more than %zu heap blocks were live, and the others were not "
-                             "tracked; raise --limit handles=N",
-                             dossier->process->limits.handles);
-    } else if (call_by_id(event->call.call)->flags & CALL_ENQUEUES) {
-        state_of(dossier)->unwaited++;
-        state_of(dossier)->last_enqueue = deed_of(event);
-    } else if (call_by_id(event->call.call)->flags & CALL_WAITS) {
-        state_of(dossier)->unwaited = 0;
-    }
+    else if (event->type != EVENT_CALL)
+        note_memory(dossier, state_of(dossier), event);
+    else if (api_of_call(event->call.call) != API_LIBC)
+        note_call(state_of(dossier), event);
+}
+
+/* A short rise is a start-up if it is small, or if it is a GPU runtime's and the program was not
+ * calling all along: a compiler grows for seconds within one call. */
+static bool is_warm_up(const struct memory_state *state, const struct host_site *site,
+                       const struct growth *growth, uint64_t now)
+{
+    struct growth of_calls;
+
+    return growth->duration < WARM_UP_NS &&
+           (growth->amount < WARM_UP_BYTES ||
+            (stack_passes_runtime(site->stack, 0) &&
+             !trend_grows(&state->calls_trend, now, MANY_COMMANDS, &of_calls)));
 }
 
 static bool handles_pile_up(const struct process *process, uint64_t now)
@@ -197,7 +228,8 @@ static void judge(struct dossier *dossier, struct findings *standing, enum occas
     trend_grows(&state->footprint.heap_trend, now, LEAST_SITE_BYTES, &of_heap);
     for (guint i = 0; i < estimates->len; i++) {
         const struct host_estimate *estimate = &g_array_index(estimates, struct host_estimate, i);
-        if (!memory_site_grows(&state->footprint, estimate, now, &growth))
+        if (!memory_site_grows(&state->footprint, estimate, now, &growth) ||
+            is_warm_up(state, estimate->site, &growth, now))
             continue;
         bool is_only_candidate = (double)growth.amount * (double)of_heap.duration >=
                                  0.9 * (double)of_heap.amount * (double)growth.duration;

@@ -8,6 +8,8 @@ struct memory_state {
     struct footprint footprint;
     uint64_t unwaited; /* commands enqueued since the last wait */
     struct deed last_enqueue;
+    uint64_t calls; /* of GPU runtimes */
+    struct trend calls_trend;
     uint64_t next_watch;
 };
 

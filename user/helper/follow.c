@@ -69,9 +69,12 @@ static void set_probes(struct followed *process, struct placement *placement)
     const struct plan *plan = placement->file->plans[placement->api];
 
     if (placement->api == API_HEAP) {
-        if (process->follower->exact_heap && process->with_returns &&
-            !followed_place_links(process, placement))
+        if (!process->follower->exact_heap)
+            return;
+        if (process->with_returns && !followed_place_links(process, placement))
             kernel_note(kernel, process->pid, NOTE_BURST_BEGINS, (uint64_t[NOTE_VALUES]){true});
+        else
+            kernel_note(kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){BLIND_TO_HEAP});
         return;
     }
     int error = followed_place_links(process, placement);

@@ -4,6 +4,7 @@
 
 #include "api/spec.h"
 #include "model/containers.h"
+#include "model/contexts.h"
 #include "stack/query.h"
 
 bool call_is_by_runtime(const struct stack *stack)
@@ -73,35 +74,6 @@ static bool is_of_api(const struct handle *handle, const void *api)
     return handle->api == *(const enum api_id *)api && !handle->outlived_runtime;
 }
 
-static bool is_in_context(const struct handle *handle, const void *api)
-{
-    return is_of_api(handle, api) && handle_type_of(handle->site->kind)->flags & TYPE_IN_CONTEXT;
-}
-
-static uint64_t count_with_flag(const struct handles *handles, enum api_id id, unsigned flag)
-{
-    const struct api *api = api_get(id);
-    uint64_t live = 0;
-
-    for (uint8_t type = 1; type < api->type_count; type++)
-        if (api->types[type].flags & flag)
-            live += handles_totals(handles, (struct handle_kind){id, type, false}).live +
-                    handles_totals(handles, (struct handle_kind){id, type, true}).live;
-    return live;
-}
-
-/* Calls do not say which context is current, so with several it is not known whose handles went. */
-static void free_in_bulk(struct process *process, enum api_id api, uint64_t contexts_concerned)
-{
-    if (count_with_flag(&process->handles, api, TYPE_IS_CONTEXT) > contexts_concerned &&
-        count_with_flag(&process->handles, api, TYPE_IN_CONTEXT))
-        coverage_add_gap(&process->coverage,
-                         "one of several %s contexts ended, and the handles that were live then "
-                         "are no longer tracked",
-                         api_get(api)->title);
-    handles_forget_if(&process->handles, is_in_context, &api);
-}
-
 struct address_range {
     enum api_id api;
     uint8_t type;
@@ -126,7 +98,7 @@ static void release(struct process *process, const struct call *row, const struc
 
     rest.length = call->handle + call->bytes > rest.start ? call->handle + call->bytes - rest.start : 0;
     if (is_last && api_get(api)->types[row->type].flags & TYPE_IS_CONTEXT)
-        free_in_bulk(process, api, handle != NULL);
+        contexts_end(process, api, handle, event->tid);
     if (handle)
         handles_release(&process->handles, handle, deed_of(event));
     if (rest.length)
@@ -220,7 +192,10 @@ void calls_enter(struct process *process, const struct event *event)
     else if (row->action == CALL_SHUTS_DOWN)
         shut_down(process, api, deed_of(event));
     else if (row->action == CALL_RESETS)
-        free_in_bulk(process, api, 1);
+        contexts_end(process, api,
+                     row->type ? handles_find(&process->handles, api, row->type, call->handle) : NULL, 0);
+    else if (row->action == CALL_USES)
+        contexts_switch(process, row, event);
     else if (row->action == CALL_LOOKS_UP)
         look_up(process, api, event);
 }
@@ -239,6 +214,9 @@ static void create(struct process *process, const struct call_in_progress *entry
         return;
     }
     struct handle *parent = entry->target ? handles_find(handles, kind.api, row->type, entry->target) : NULL;
+    /* A clone has its original's parent. */
+    if (parent && !row->view_of)
+        parent = parent->parent;
     if (!parent && row->parent.kind)
         parent = handles_find(handles, kind.api, row->parent.type, entry->parent);
     struct deed deed = {entry->deed.stack, event->time, event->tid};
@@ -254,6 +232,7 @@ static void create(struct process *process, const struct call_in_progress *entry
     const struct runtime *runtime = &process->image->runtimes[kind.api];
     handle->count_is_unsure |= row->action == CALL_ACQUIRES && runtime->calls_were_missed;
     handle->count_is_unsure |= handle_type_of(kind)->flags & TYPE_REPLAYABLE && runtime->captures_graphs;
+    contexts_adopt(process, handle, row, event);
     handle->is_open_user_event = (row->flags & CALL_MAKES_USER_EVENT) != 0;
     const struct module *driver = layout_module_at(&process->image->layout, event->returned.dispatch);
     if (driver && driver->roles & ROLE_OPENCL_DRIVER)

@@ -104,7 +104,7 @@ struct call_event {
     bool has_attributes;
     uint64_t sp;
     uint64_t handle, parent, bytes;
-    uint64_t target;  /* the exit handler, or the handle that a new one is a view of */
+    uint64_t target;  /* the exit handler, or the handle that a new one is a view or clone of */
     const char *name; /* the function that is looked up, or NULL */
     const struct used_handle *used;
     size_t used_count;
@@ -116,7 +116,7 @@ struct return_event {
     int32_t code;
     uint64_t sp;
     uint64_t bytes;    /* to multiply the call's by, where the call reports a pitch; else 0 */
-    uint64_t dispatch; /* an address in the driver, or 0 */
+    uint64_t dispatch; /* an address in the driver, a context's alias, or 0 */
     const uint64_t *handles;
     size_t handle_count;
     size_t certain_count; /* those after these may or may not have been created */

@@ -268,24 +268,28 @@ void handles_retain(struct handles *handles, struct handle *handle, struct deed 
     note_retain(handle, deed);
 }
 
-/* A release most likely answers the reference that was taken nearest to it in the call tree. */
+/* A release most likely answers the newest of the references that were taken nearest to it in the
+ * call tree. A retain that is no nearer than the creation stays on as the suspect, with no count. */
 static void pair_release(struct handle *handle, const struct stack *release)
 {
+    ssize_t of_creation =
+        handle->creation_matched ? -1 : (ssize_t)stack_common_depth(handle->site->stack, release);
     struct retain **nearest = NULL;
-    ssize_t best = handle->creation_matched ? -1 : (ssize_t)stack_common_depth(handle->site->stack, release);
+    ssize_t best = -1;
 
     for (struct retain **link = &handle->retains; *link; link = &(*link)->next) {
         ssize_t common = (ssize_t)stack_common_depth((*link)->deed.stack, release);
-        if (common > best) {
+        if ((*link)->unmatched && common > best) {
             best = common;
             nearest = link;
         }
     }
-    if (!nearest) {
+    if (!nearest || best < of_creation) {
         handle->creation_matched = true;
-    } else if (!--(*nearest)->unmatched) {
-        g_autofree struct retain *matched = *nearest;
+    } else if (!--(*nearest)->unmatched && best > of_creation) {
+        struct retain *matched = *nearest;
         *nearest = matched->next;
+        g_free(matched);
     }
 }
 

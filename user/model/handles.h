@@ -60,6 +60,7 @@ struct handle {
     struct handle_site *site;
     struct handle *parent;
     const struct module *driver; /* or NULL */
+    uint64_t context;            /* the address of the one that it was made in, or its own; 0 if unknown */
     struct retain *retains;      /* newest first */
     struct released *released;   /* NULL while it has references */
 };

@@ -5,6 +5,7 @@
 #include "model/handles.h"
 
 #define MAX_NESTED_CALLS 8
+#define MAX_NESTED_CONTEXTS 4
 
 enum disposal {
     DISPOSAL_UNKNOWN, /* its creation was not seen, so it is never a leak */
@@ -55,6 +56,7 @@ struct thread_calls {
     struct call_in_progress last[GPU_API_COUNT];
     size_t depth;
     struct call_in_progress pending[MAX_NESTED_CALLS];
+    uint64_t contexts[MAX_NESTED_CONTEXTS]; /* the current one first; 0 if unknown */
 };
 
 struct thread_totals {

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "stack/module_file.h"
+
 static unsigned roles_of(const struct place *place)
 {
     return place->module ? place->module->roles : 0;
@@ -72,11 +74,25 @@ bool stack_passes_module(const struct stack *stack, const struct module *module)
     return false;
 }
 
+/* These two run while events flow, so they leave the DWARF alone: reading it can take seconds. */
+static struct symbols *unread_symbols(const struct place *place)
+{
+    return place->names || !place->module ? NULL : module_file_symbols(place->module->file);
+}
+
 const char *place_function(const struct place *place)
 {
+    if (unread_symbols(place))
+        return symbols_function_at(unread_symbols(place), place->offset - (place->kind == PLACE_RETURN));
     const struct names *names = place_names(place);
-
     return names->count ? names->frames[names->count - 1].function : NULL;
+}
+
+const char *place_callee(const struct place *place)
+{
+    if (unread_symbols(place))
+        return place->kind == PLACE_RETURN ? symbols_callee(unread_symbols(place), place->offset) : NULL;
+    return place_names(place)->callee;
 }
 
 char *place_describe(const struct place *place)
@@ -132,7 +148,7 @@ const char *stack_gpu_call(const struct stack *stack)
     if (!caller)
         return NULL;
     const char *entered = place_function(stack->frames[caller - 1]);
-    const char *called = place_names(stack->frames[caller])->callee;
+    const char *called = place_callee(stack->frames[caller]);
     return is_gpu_api_name(entered) ? entered : is_gpu_api_name(called) ? called : NULL;
 }
 

@@ -29,6 +29,9 @@ bool stack_passes_module(const struct stack *stack, const struct module *module)
 /* The function that the frame's code was compiled into, or NULL. */
 const char *place_function(const struct place *place);
 
+/* What the call instruction before a return address names, or NULL. */
+const char *place_callee(const struct place *place);
+
 /* As "fill (app.c:31)" or "libx.so+0x1a2b". The caller frees it. */
 char *place_describe(const struct place *place);
 

@@ -136,11 +136,17 @@ static const char *readable_name(struct symbols *symbols, const char *name)
     return readable;
 }
 
+const char *symbols_function_at(struct symbols *symbols, uint64_t address)
+{
+    const struct elf_symbol *function = symbol_table_function_at(open_table(symbols), address);
+
+    return function ? readable_name(symbols, function->name) : NULL;
+}
+
 size_t symbols_resolve(struct symbols *symbols, uint64_t address,
                        struct source_frame frames[SYMBOLS_MAX_INLINED])
 {
-    const struct elf_symbol *function = symbol_table_function_at(open_table(symbols), address);
-    const char *name = function ? readable_name(symbols, function->name) : NULL;
+    const char *name = symbols_function_at(symbols, address);
     struct source_lines *lines = open_lines(symbols);
     size_t count = lines ? source_lines_resolve(lines, address, name, frames) : 0;
 

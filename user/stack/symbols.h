@@ -31,6 +31,9 @@ bool symbols_allow_download(struct symbols *symbols);
 size_t symbols_resolve(struct symbols *symbols, uint64_t address,
                        struct source_frame frames[SYMBOLS_MAX_INLINED]);
 
+/* The function that the code at `address` was compiled into, without reading any DWARF. NULL if unknown. */
+const char *symbols_function_at(struct symbols *symbols, uint64_t address);
+
 /* The variable that holds `address`, and how far into it that lies. NULL if unknown. */
 const char *symbols_variable_at(struct symbols *symbols, uint64_t address, uint64_t *distance);
 

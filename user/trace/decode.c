@@ -18,7 +18,7 @@ static void decode_stack(struct tracer *tracer, const struct stack_record *recor
 {
     const struct layout *layout = tracer_layout(tracer, (pid_t)record->head.pid);
     struct stack_lesson lesson;
-    const struct stack *stack = record->shortened ? NULL : known_stacks_find(tracer->known, record, &lesson);
+    const struct stack *stack = known_stacks_find(tracer->known, record, &lesson);
 
     if (stack && lesson.id)
         helper_teach(&tracer->helper, &lesson);
@@ -27,7 +27,7 @@ static void decode_stack(struct tracer *tracer, const struct stack_record *recor
         unwind(&unwound, layout,
                &(struct stack_copy){record->registers, record->hijacks, record->bytes, record->size});
         stack = unwound_stack(&unwound, tracer->analysis->catalog);
-        if (stack && unwound.repeatable && !record->shortened && !tracer->copies_every_stack)
+        if (stack && unwound.repeatable && !(record->shortened && unwound.cut) && !tracer->copies_every_stack)
             known_stacks_add(tracer->known, record, &unwound.shape, stack);
     }
     g_hash_table_insert(tracer->copied_stacks, GUINT_TO_POINTER(record->head.tid), (void *)stack);
@@ -203,6 +203,7 @@ static void decode_note(struct tracer *tracer, struct traced *traced, struct eve
              true},
         [BLIND_UNTIL_PROBED_AGAIN] =
             {"a thread other than the first called exec, and the probes had to be placed again", true, true},
+        [BLIND_TO_HEAP] = {"--heap needs return probes on the allocator, and they could not be placed"},
     };
 
     if (note->kind == NOTE_PROBED || note->kind == NOTE_UNPROBED) {

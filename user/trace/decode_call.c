@@ -101,7 +101,9 @@ void decode_entry(struct tracer *tracer, struct event *event, const struct entry
     if (row->list.kind)
         add_list(call, used, row->list.type, record, 0);
 
-    if (row->action == CALL_CREATES_THREAD || row->action == CALL_SETS_THREAD_DEFAULTS)
+    if (row->action == CALL_CREATES && !row->parent.kind && row->uses[0].type == row->type)
+        call->target = value_of(&row->uses[0], record);
+    else if (row->action == CALL_CREATES_THREAD || row->action == CALL_SETS_THREAD_DEFAULTS)
         read_thread_attributes(call, row, record);
     else if (row->action == CALL_RUNS_EXIT_HANDLER)
         call->target = record->args[CALL_TARGET(record->call)];
@@ -120,10 +122,12 @@ void decode_array(struct tracer *tracer, const struct array_record *record)
 
     *array = (struct filled_array){record->sp, record->is_after, count, record->count_is_exact ? count : 0};
     memcpy(array->entries, record->entries, count * sizeof(uint64_t));
+    /* A driver may clear the entries that it does not fill. */
     if (record->is_after && !record->count_is_exact && before && !before->is_after &&
         before->sp == record->sp && before->count == count)
         for (size_t i = 0; i < count; i++)
-            array->certain_count = before->entries[i] != array->entries[i] ? i + 1 : array->certain_count;
+            array->certain_count =
+                array->entries[i] && before->entries[i] != array->entries[i] ? i + 1 : array->certain_count;
     g_hash_table_insert(tracer->arrays, tid, array);
 }
 
@@ -149,8 +153,8 @@ void decode_return(struct tracer *tracer, struct event *event, const struct retu
         .has_code = !returns_pointer || has_out(record, OUT_STATUS),
         .code = (int32_t)(returns_pointer ? record->outs[OUT_STATUS] : record->result),
         .sp = record->sp,
-        .bytes = record->outs[OUT_BYTES],
-        .dispatch = record->dispatch,
+        .bytes = row->alias.kind ? 0 : record->outs[OUT_BYTES],
+        .dispatch = row->alias.kind ? record->outs[OUT_BYTES] : record->dispatch,
         .handles = &handle,
     };
     if (row->handle.kind == OPERAND_OUT_ARRAY) {
