@@ -9,3 +9,6 @@
 
 /* Waiters check their signals again, so waking too many is harmless. */
 void thunk_wake_all(void);
+
+/* For tests: tells the runtime that the GPU touched this page, which is not mapped. */
+void hsaKmtStandInMemoryFault(const void *address);

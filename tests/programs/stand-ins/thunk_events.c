@@ -18,6 +18,7 @@ enum { LONGEST_WAIT_MS = 10 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static unsigned wakeups;
+static HsaEvent *memory_event;
 
 HSAKMT_STATUS hsaKmtCreateEvent(HsaEventDescriptor *descriptor, bool manual_reset, bool is_set,
                                 HsaEvent **out)
@@ -31,6 +32,8 @@ HSAKMT_STATUS hsaKmtCreateEvent(HsaEventDescriptor *descriptor, bool manual_rese
     event->manual_reset = manual_reset;
     event->is_set = is_set;
     *out = &event->public;
+    if (descriptor->EventType == HSA_EVENTTYPE_MEMORY)
+        memory_event = *out;
     return SUCCESS;
 }
 
@@ -51,6 +54,17 @@ HSAKMT_STATUS hsaKmtSetEvent(HsaEvent *event)
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return SUCCESS;
+}
+
+void hsaKmtStandInMemoryFault(const void *address)
+{
+    HsaMemoryAccessFault *fault = &memory_event->EventData.EventData.MemoryAccessFault;
+
+    fault->NodeId = 1;
+    fault->VirtualAddress = (HSAuint64)address & ~0xfffULL;
+    fault->Failure.NotPresent = 1;
+    __atomic_store_n(&fault->Flags, HSA_EVENTID_MEMORY_FATAL_PROCESS, __ATOMIC_RELEASE);
+    hsaKmtSetEvent(memory_event);
 }
 
 void thunk_wake_all(void)
