@@ -39,8 +39,7 @@ static const struct handled_fault *first_fault(const struct process *process, co
     FOR_EACH_VALUE(thread, process->threads.running)
         if (led_to(thread->fault, fatal) && (!latest || thread->fault->deed.time > latest->deed.time))
             latest = thread->fault;
-    /* A handler that returns to the same instruction may have mended the page, so the later address counts.
-     */
+    /* A handler that returned to the same instruction may have mended the page: the later address counts. */
     return latest && fatal->signal.has_address && latest->signal.ip == fatal->signal.ip ? NULL : latest;
 }
 
@@ -74,10 +73,15 @@ static const char *call_in_progress(const struct crash *crash)
 
 static void add_recent_events(struct finding *finding, const struct image *image, uint64_t time)
 {
-    if (image->recent_count)
-        finding_add_detail(finding, "the last events before it:");
+    bool has_title = false;
+
     for (size_t age = MIN(image->recent_count, RECENT_EVENTS); age > 0; age--) {
         const struct recent_event *recent = &image->recent[(image->recent_count - age) % RECENT_EVENTS];
+        if (recent->deed.time > time)
+            continue;
+        if (!has_title)
+            finding_add_detail(finding, "the last events before it:");
+        has_title = true;
         g_autofree char *where = place_describe(stack_blame(recent->deed.stack, ROLE_GPU_APIS));
         finding_add_detail(finding, "  -%-7s %s(%s)%s from %s, thread %d",
                            words_for_duration(time_between(recent->deed.time, time)).text, recent->what,

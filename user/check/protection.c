@@ -27,16 +27,27 @@ static int by_count(const void *a, const void *b)
     return COMPARE(right->count, left->count) ?: COMPARE(left->stack->hash, right->stack->hash);
 }
 
+/* The kernel joins like neighbours, and what a split leaves of a mapping is the work of the splitter. */
+static bool adds_no_mapping(const struct region *region, const struct region *previous)
+{
+    if (!previous || previous->end != region->start)
+        return false;
+    if (previous->protection == region->protection && !((previous->facts | region->facts) & MEMORY_OF_FILE))
+        return true;
+    return !region->protected.time && previous->mapped.time == region->mapped.time;
+}
+
 static void add_mapping_sites(struct finding *finding, const struct regions *regions)
 {
     g_autoptr(GHashTable) by_stack = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) sites = g_ptr_array_new_with_free_func(g_free);
+    const struct region *previous = NULL;
 
-    for (GTreeNode *node = g_tree_node_first(regions->by_start); node; node = g_tree_node_next(node)) {
-        const struct region *region = g_tree_node_value(node);
-        const struct stack *stack = region->protected.stack ?: region->mapped.stack;
+    for (const struct region *region = regions_from(regions, 0); region;
+         previous = region, region = regions_from(regions, region->end)) {
+        const struct stack *stack = region_protector(region).stack;
         struct mapping_site *site = g_hash_table_lookup(by_stack, stack);
-        if (!stack)
+        if (!stack || adds_no_mapping(region, previous))
             continue;
         if (!site) {
             g_ptr_array_add(sites, site = g_new0(struct mapping_site, 1));
@@ -64,6 +75,16 @@ static unsigned facts_of_range(const struct regions *regions, const struct memor
          region && region->start < memory_event_end(call); region = regions_from(regions, region->end))
         facts |= region->facts;
     return facts;
+}
+
+static bool is_all_mapped(const struct regions *regions, const struct memory_event *call)
+{
+    uint64_t at = call->start;
+
+    for (const struct region *region; (region = regions_at(regions, at)) && !region->is_failure_only;)
+        if ((at = region->end) >= memory_event_end(call))
+            return true;
+    return false;
 }
 
 static void explain(struct finding *finding, const char *reason, const char *why, const char *help)
@@ -125,8 +146,7 @@ static void explain_failure(struct finding *finding, const struct dossier *dossi
                 "Make fewer mappings and guard pages, or raise the sysctl vm.max_map_count.");
         add_mapping_sites(finding, regions);
     } else if (call->error == ENOMEM) {
-        const struct region *region = regions_at(regions, call->start);
-        if (region && region->end >= memory_event_end(call) && call->protection & PROT_WRITE)
+        if (is_all_mapped(regions, call) && call->protection & PROT_WRITE)
             explain(finding, "commit-limit", "the range is mapped, so a limit on writable memory refused it",
                     "Raise ulimit -d or the overcommit limit, or ask for less.");
         else
@@ -139,35 +159,80 @@ static void explain_failure(struct finding *finding, const struct dossier *dossi
     }
 }
 
-static void observe(struct dossier *dossier, const struct event *event)
+static void describe_call(struct finding *finding, const struct event *event)
 {
     const struct memory_event *call = &event->memory;
-    const uint32_t write_and_execute = PROT_WRITE | PROT_EXEC;
+    const char *name = call->call == MEMORY_MAP       ? "mmap"
+                       : call->call == MEMORY_PROTECT ? "mprotect"
+                                                      : "pkey_mprotect";
 
-    if ((call->call != MEMORY_PROTECT && call->call != MEMORY_PKEY_PROTECT) ||
-        (!call->error && (call->protection & write_and_execute) != write_and_execute))
-        return;
-    struct finding *finding = findings_add_once(&dossier->findings, FINDING_PROTECTION_ERROR, event->time,
-                                                (struct finding_key){{event->stack}, call->error});
-    if (!finding)
-        return;
-    finding_say(finding, "%s(%s, %s, %s)", call->call == MEMORY_PROTECT ? "mprotect" : "pkey_mprotect",
-                words_for_address(call->start).text, words_for_bytes(call->length).text,
-                words_for_protection(call->protection).text);
+    finding_say(finding, "%s(%s, %s, %s)", name, words_for_address(call->start).text,
+                words_for_bytes(call->length).text, words_for_protection(call->protection).text);
     finding_set_text(finding, "address", words_for_address(call->start).text);
     finding_set_number(finding, "length", (int64_t)call->length);
     finding_set_text(finding, "protection", words_for_protection(call->protection).text);
     finding_add_stack(finding, "called", deed_of(event), 0, "called in thread %d", event->tid);
-    if (call->error) {
-        finding_say(finding, "%s failed with %s", finding->message, words_for_errno(call->error).text);
-        finding_set_text(finding, "errno", words_for_errno(call->error).text);
-        explain_failure(finding, dossier, call);
+}
+
+static void report_failure(struct dossier *dossier, const struct event *event)
+{
+    const struct memory_event *call = &event->memory;
+    struct finding *finding = findings_add_once(&dossier->findings, FINDING_PROTECTION_ERROR, event->time,
+                                                (struct finding_key){{event->stack}, call->error});
+
+    if (!finding)
+        return;
+    describe_call(finding, event);
+    finding_say(finding, "%s failed with %s", finding->message, words_for_errno(call->error).text);
+    finding_set_text(finding, "errno", words_for_errno(call->error).text);
+    explain_failure(finding, dossier, call);
+}
+
+/* glibc makes every stack executable once one library has asked for that. */
+static bool is_for_stack(const struct regions *regions, const struct memory_event *call)
+{
+    const struct region *region = regions_at(regions, call->start);
+
+    return call->call == MEMORY_MAP ? call->flags & MAP_STACK
+                                    : call->protection & PROT_GROWSDOWN || (region && region->is_stack);
+}
+
+/* One note for each call site: a JIT reaches its own by thousands of stacks. */
+static void note_write_and_execute(struct dossier *dossier, const struct event *event)
+{
+    bool for_stack = is_for_stack(&dossier->process->image->regions, &event->memory);
+    struct finding_key key = {{for_stack ? NULL : stack_blame(event->stack, 0)}, -1 - for_stack};
+    struct finding *finding =
+        findings_add_once(&dossier->findings, FINDING_PROTECTION_ERROR, event->time, key);
+
+    if (!finding)
+        return;
+    finding->severity = SEVERITY_NOTE;
+    describe_call(finding, event);
+    if (for_stack) {
+        finding_say(finding, "the stacks were made executable, which hardened systems refuse");
+        finding_set_text(finding, "reason", "executable-stack");
+        finding_set_help(finding, "find the file whose GNU_STACK is RWE or missing in readelf -lW, and link "
+                                  "it with -z noexecstack.");
     } else {
-        finding->severity = SEVERITY_NOTE;
         finding_say(finding, "%s was granted write and execute together, which hardened systems refuse",
                     finding->message);
-        finding_set_help(finding, "ask for rw while writing and for rx to run, and check mprotect's result.");
+        finding_set_text(finding, "reason", "write-and-execute");
+        finding_set_help(finding, "ask for rw while writing and for rx to run, and check each result.");
     }
+}
+
+static void observe(struct dossier *dossier, const struct event *event)
+{
+    const struct memory_event *call = &event->memory;
+    const uint32_t write_and_execute = PROT_WRITE | PROT_EXEC;
+    bool protects = call->call == MEMORY_PROTECT || call->call == MEMORY_PKEY_PROTECT;
+
+    if (protects && call->error)
+        report_failure(dossier, event);
+    else if ((protects || (call->call == MEMORY_MAP && event->stack)) &&
+             (call->protection & write_and_execute) == write_and_execute)
+        note_write_and_execute(dossier, event);
 }
 
 const struct check check_protection = {.events = EVENT_BIT(EVENT_MEMORY), .observe = observe};

@@ -1,6 +1,5 @@
 #include "model/regions.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 
 #include "base/util.h"
@@ -86,7 +85,8 @@ static void merge_at(struct regions *regions, uint64_t address)
     if (!lower || !upper || lower == upper || lower->protection != upper->protection ||
         lower->mapped.time != upper->mapped.time || lower->is_mapping != upper->is_mapping ||
         lower->facts != upper->facts || lower->protected.stack != upper->protected.stack ||
-        lower->failed.time != upper->failed.time)
+        lower->failed.time != upper->failed.time || lower->is_stack != upper->is_stack ||
+        lower->is_failure_only != upper->is_failure_only)
         return;
     if (upper->protected.time > lower->protected.time)
         lower->protected = upper->protected;
@@ -111,12 +111,7 @@ static void protect(struct regions *regions, uint64_t start, uint64_t end, const
         struct region *region = first_from(regions, at);
         if (!region || region->start > at) {
             uint64_t hole_end = region ? MIN(region->start, end) : end;
-            /* A failure says nothing of memory that we know nothing of. */
-            if (call->error) {
-                at = hole_end;
-                continue;
-            }
-            region = insert(regions, &(struct region){.start = at, .end = hole_end});
+            region = insert(regions, &(struct region){.start = at, .end = hole_end, .is_failure_only = true});
         }
         if (call->error) {
             region->failed = deed;
@@ -125,6 +120,7 @@ static void protect(struct regions *regions, uint64_t start, uint64_t end, const
         } else {
             region->protection = call->protection & (PROT_READ | PROT_WRITE | PROT_EXEC);
             region->protected = deed;
+            region->is_failure_only = false;
             region->failed = (struct deed){0};
         }
         uint64_t next = region->end;
@@ -151,8 +147,9 @@ static void place(struct regions *regions, struct region region)
 static void remap(struct regions *regions, const struct memory_event *call, struct deed deed)
 {
     const struct region *old = holding(regions, call->old_start);
-    struct region moved =
-        old ? *old : (struct region){.protection = PROT_READ | PROT_WRITE, .is_mapping = true};
+    struct region moved = old && !old->is_failure_only
+                              ? *old
+                              : (struct region){.protection = PROT_READ | PROT_WRITE, .is_mapping = true};
 
     if (!(call->flags & MREMAP_DONTUNMAP))
         erase(regions, call->old_start, end_of(call->old_start, call->old_length));
@@ -169,8 +166,8 @@ bool regions_apply(struct regions *regions, const struct event *event)
     uint64_t end = end_of(call->start, call->length);
 
     if (call->call == MEMORY_MAP) {
-        place(regions,
-              (struct region){call->start, end, call->protection, call->facts, true, .mapped = deed});
+        place(regions, (struct region){call->start, end, call->protection, call->facts, true, .mapped = deed,
+                                       .is_stack = (call->flags & MAP_STACK) != 0});
     } else if (call->call == MEMORY_REMAP) {
         remap(regions, call, deed);
     } else if (call->call == MEMORY_BREAK) {

@@ -15,6 +15,8 @@ struct region {
     struct deed failed;    /* the last mprotect since then, if it failed */
     int32_t failed_error;
     uint32_t failed_protection;
+    bool is_stack;        /* mapped with MAP_STACK, as glibc's thread stacks are */
+    bool is_failure_only; /* nothing else is known of it, neither its protection nor that it is mapped */
 };
 
 struct regions {
@@ -33,3 +35,9 @@ const struct region *regions_at(const struct regions *regions, uint64_t address)
 
 /* The first region that ends after `address`, or NULL. */
 const struct region *regions_from(const struct regions *regions, uint64_t address);
+
+/* The call that gave the region its protection. */
+static inline struct deed region_protector(const struct region *region)
+{
+    return region->protected.time ? region->protected : region->mapped;
+}

@@ -1,17 +1,34 @@
 #include "model/teardown.h"
 
+#include <string.h>
+
 #include "api/spec.h"
 #include "model/containers.h"
 #include "stack/query.h"
+
+/* Keeps the first step, the runtimes' and the latest, and those whose start tells when they ended. */
+static void make_room(struct teardown *teardown)
+{
+    size_t dropped = 2;
+
+    while (dropped < MAX_EXIT_STEPS / 2 && (module_is_runtime(teardown->steps[dropped].module) ||
+                                            module_is_runtime(teardown->steps[dropped - 1].module)))
+        dropped++;
+    memmove(&teardown->steps[dropped], &teardown->steps[dropped + 1],
+            (--teardown->step_count - dropped) * sizeof(*teardown->steps));
+}
 
 static void add_step(struct teardown *teardown, const struct module *module, uint64_t time, bool is_finalizer)
 {
     struct exit_step *last = teardown->step_count ? &teardown->steps[teardown->step_count - 1] : NULL;
 
-    if (last && last->module == module && last->is_finalizer == is_finalizer)
+    if (last && last->module == module && last->is_finalizer == is_finalizer) {
         last->handlers++;
-    else if (teardown->step_count < MAX_EXIT_STEPS)
-        teardown->steps[teardown->step_count++] = (struct exit_step){module, time, 1, is_finalizer};
+        return;
+    }
+    if (teardown->step_count == MAX_EXIT_STEPS)
+        make_room(teardown);
+    teardown->steps[teardown->step_count++] = (struct exit_step){module, time, 1, is_finalizer};
 }
 
 /* A static's destructor may lie in any library, so its object says best who registered it. */
