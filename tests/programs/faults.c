@@ -27,15 +27,21 @@ static void run_in_thread(void *(*routine)(void *), size_t stack_bytes)
 
 /* Handlers. A scenario's argument names one. */
 
+/* The fault may be inside malloc, which stdio would call. */
+static void announce(void)
+{
+    MUST(write(STDOUT_FILENO, "handler\n", 8) == 8);
+}
+
 static void print_and_abort(int number)
 {
-    say("handler");
+    announce();
     abort();
 }
 
 static void print_and_raise(int number)
 {
-    say("handler");
+    announce();
     signal(number, SIG_DFL);
     raise(number); /* blocked, so it comes when the handler has returned */
 }
@@ -43,7 +49,7 @@ static void print_and_raise(int number)
 static void print_and_kill(int number)
 {
     sigset_t all;
-    say("handler");
+    announce();
     signal(number, SIG_DFL);
     sigfillset(&all);
     pthread_sigmask(SIG_UNBLOCK, &all, NULL);
@@ -53,19 +59,19 @@ static void print_and_kill(int number)
 
 static void print_and_reset(int number)
 {
-    say("handler");
+    announce();
     signal(number, SIG_DFL);
 }
 
 static void print_and_fault(int number)
 {
-    say("handler");
+    announce();
     *(volatile char *)(long)number = 0;
 }
 
 static void print_and_exit(int number)
 {
-    say("handler");
+    announce();
     _exit(3);
 }
 
@@ -81,7 +87,8 @@ static void install_handler(void)
     OK(sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof(spare_stack)}, NULL));
     for (size_t i = 0; arguments[0] && i < sizeof(handlers) / sizeof(*handlers); i++)
         if (!strcmp(arguments[0], handlers[i].name))
-            OK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = handlers[i].handle, .sa_flags = SA_ONSTACK},
+            OK(sigaction(SIGSEGV,
+                         &(struct sigaction){.sa_handler = handlers[i].handle, .sa_flags = SA_ONSTACK},
                          NULL));
 }
 

@@ -37,7 +37,7 @@ static void have_grandchild(void)
 
 SCENARIO(grandchild_uses_runtime)
 {
-    open_queue();
+    open_queue(); // @grandparent-opens
     in_child(have_grandchild);
 }
 

@@ -1,4 +1,4 @@
-/* GPU memory faults and late calls, on the real HIP runtime over the stand-in thunk with a GPU. */
+/* GPU memory faults, on the real HIP runtime over the stand-in thunk with a GPU. */
 // build: -lamdhip64
 #define __HIP_PLATFORM_AMD__
 #include <dlfcn.h>
@@ -70,16 +70,4 @@ SCENARIO(host_reads_freed_memory)
     allocate();
     free_memory();
     exit(*(volatile char *)memory);
-}
-
-SCENARIO(early_handler)
-{
-    OK(atexit(free_memory));
-    allocate();
-}
-
-SCENARIO(late_handler)
-{
-    allocate();
-    OK(atexit(free_memory));
 }

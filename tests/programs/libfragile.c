@@ -1,5 +1,6 @@
 /* An OpenCL driver for the real loader. Its exit handler unmaps its books, so whatever touches them later
  * crashes, as in some vendors' drivers. A released context is unmapped too. */
+// build: -lfragile_compiler
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
 
@@ -22,7 +23,8 @@ static void tear_down(void)
         pause();
 }
 
-static cl_int get_platform_info(cl_platform_id id, cl_platform_info name, size_t room, void *out, size_t *size)
+static cl_int get_platform_info(cl_platform_id id, cl_platform_info name, size_t room, void *out,
+                                size_t *size)
 {
     const char *answer = name == CL_PLATFORM_VERSION ? "OpenCL 3.0 fragile" : "cl_khr_icd";
     if (out)
@@ -64,10 +66,17 @@ static cl_int release_context(cl_context context)
     return munmap(context, PAGE);
 }
 
-static cl_command_queue create_queue(cl_context context, cl_device_id id, const cl_queue_properties *properties,
-                                     cl_int *error)
+static cl_command_queue create_queue(cl_context context, cl_device_id id,
+                                     const cl_queue_properties *properties, cl_int *error)
 {
     return (cl_command_queue)create_context(NULL, 0, NULL, NULL, NULL, NULL);
+}
+
+int fragile_compile(void);
+
+static cl_int unload_compiler(cl_platform_id id)
+{
+    return fragile_compile();
 }
 
 static pthread_t worker;
@@ -104,6 +113,7 @@ static cl_int get_platforms(cl_uint room, cl_platform_id *out, cl_uint *count)
         .clCreateContext = create_context,
         .clReleaseContext = release_context,
         .clCreateCommandQueueWithProperties = create_queue,
+        .clUnloadPlatformCompiler = unload_compiler,
         .clFlush = flush,
         .clFinish = finish_work,
     };

@@ -17,12 +17,13 @@ SCENARIO(in_library)
     ((void (*)())keep)();
 }
 
-// The arguments are libraries, whose exit handlers come between the driver's and the late call.
-SCENARIO(after_many_libraries)
+// The arguments are libraries, which are finalized in that order. The last is a copy of the keeper.
+SCENARIO(after_libraries)
 {
+    void *library = nullptr;
     for (char **path = arguments; *path; path++)
-        MUST(dlopen(*path, RTLD_NOW));
-    ((void (*)())dlsym(RTLD_DEFAULT, "keep_in_global"))();
+        MUST(library = dlopen(*path, RTLD_NOW));
+    ((void (*)())dlsym(library, "keep_for_finalizer"))();
 }
 
 SCENARIO(in_global)
@@ -46,6 +47,21 @@ SCENARIO(in_late_handler)
 {
     shared = new_context();
     OK(atexit(release_shared));
+}
+
+static void use_compiler()
+{
+    cl_platform_id platform;
+    OK(clGetPlatformIDs(1, &platform, nullptr));
+    OK(clUnloadPlatformCompiler(platform)); // @use-compiler
+}
+
+// The handler is younger than the driver, and older than the driver's compiler.
+SCENARIO(after_the_compiler)
+{
+    OK(clReleaseContext(new_context()));
+    OK(atexit(use_compiler));
+    use_compiler();
 }
 
 static sem_t driver_is_gone;
