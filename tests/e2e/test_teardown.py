@@ -73,7 +73,7 @@ def test_late_thread_is_told_to_be_joined():
 def test_timeline_of_a_long_exit_is_short_and_ends_at_the_call():
     libraries = [copy("libplugin.so", f"libplugin{number}.so") for number in range(80)]
     keeper = copy("libkeeper.so", "liblast.so")
-    run, crash = late_crash("after_libraries", *libraries, keeper)
+    _, crash = late_crash("after_libraries", *libraries, keeper)
     timeline = [line for line in crash["details"] if line.startswith(("  +", "  ..."))]
     assert crash["module"] == "liblast.so"
     assert len(timeline) == 3

@@ -34,10 +34,13 @@ static const struct module *torn_down_in_stack(const struct crash *crash)
 static const struct module *finished_dependency(const struct crash *crash)
 {
     const struct teardown *teardown = &crash->process->image->teardown;
-    const struct place *culprit = stack_blame(crash->fault.stack, 0);
-    const struct module *module = culprit ? culprit->module : NULL;
+    const struct stack *stack = crash->fault.stack;
+    const struct module *module = NULL;
 
-    if (!module || module == teardown->running || module->roles & (ROLE_PROGRAM | ROLE_PLUMBING))
+    for (size_t i = 0, caller = stack_gpu_entry(stack); i < caller && !module; i++)
+        if (stack->frames[i]->module && !(stack->frames[i]->module->roles & ROLE_PLUMBING))
+            module = stack->frames[i]->module;
+    if (!module || module == teardown->running || module->roles & ROLE_PROGRAM)
         return NULL;
     for (size_t i = 0; i < teardown->step_count; i++)
         if (teardown->steps[i].module == module)
