@@ -239,7 +239,8 @@ const char *job_add(struct job *job, const char *path, json_object *report)
         json_set(process, "input", json_object_get(input));
         /* These hold module lists and stacks, which are much the same in every rank. */
         json_set(process, "modules", json_object_new_array_ext(1));
-        json_object_object_del(process, "memory");
+        if (json_get(json_get(process, "memory"), "sites"))
+            json_set(json_get(process, "memory"), "sites", json_object_new_array_ext(1));
         json_object_object_del(process, "snapshot");
         add_process(job, &member, json_object_array_get_idx(processes, 0));
     }

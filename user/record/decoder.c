@@ -89,6 +89,8 @@ static const char *read_text(struct cursor *cursor, uint64_t size)
 static void read_list(struct decoder *decoder, struct cursor *cursor, const struct field *list, char *owner,
                       uint64_t count)
 {
+    /* Even an empty list points somewhere, since its readers add its length to the pointer. */
+    *(const void **)(owner + list->offset) = owner;
     if (!require(cursor, count <= list->most && count <= (uint64_t)(cursor->end - cursor->at)) || !count)
         return;
     char *items = g_malloc0_n(count, list->size);
