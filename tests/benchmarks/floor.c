@@ -58,7 +58,12 @@ static int load_probe(enum probe_method method)
 
 static void attach_tracepoint(const char *name)
 {
-    int id = must(libbpf_find_vmlinux_btf_id(name, BPF_TRACE_RAW_TP), "find a tracepoint");
+    int id = libbpf_find_vmlinux_btf_id(name, BPF_TRACE_RAW_TP);
+
+    if (id < 0) {
+        warnx("this kernel has no tracepoint %s", name);
+        return;
+    }
     LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_RAW_TP,
                 .attach_btf_id = (uint32_t)id);
     int program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "floor", "GPL", empty, ARRAY_SIZE(empty), &options);
@@ -88,7 +93,8 @@ static void probe_file(struct known_file *file, void *context)
     struct floor *floor = context;
 
     for (enum api_id api = 0; api < API_COUNT; api++) {
-        if (!file->plans[api])
+        /* Allocators carry no probes by default. */
+        if (!file->plans[api] || api == API_HEAP)
             continue;
         struct probe_target target = {
             .pid = floor->pid, .file = file->fd, .library = floor->libraries++, .with_returns = true};
