@@ -54,6 +54,14 @@ def test_reports_of_an_attach_fit_the_schema():
     validate(snapshot.report)
 
 
+def test_merged_report_fits_the_schema():
+    ranks = [trace("stacks", "then_crash", env={"PMI_RANK": rank}).json_path for rank in range(2)]
+    run(GPUTRACE, "report", "--json", "job.json", *ranks)
+    report = json.loads(Path("job.json").read_text())
+    assert report["job"]["failed"]["ranks"] == ["0", "1"]
+    validate(report)
+
+
 @pytest.mark.parametrize(
     "spoil",
     [

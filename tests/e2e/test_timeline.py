@@ -117,3 +117,19 @@ def test_events_appear_as_they_happen_and_the_report_follows_them_in_a_file():
     wait_until(lambda: "mprotect(0x1, 1 bytes, r) = EINVAL" in Path("log").read_text(), "the event")
     traced.resume().wait()
     assert re.search(r"= EINVAL.*warning\[protection-error\]", Path("log").read_text(), re.S)
+
+
+def test_replay_gives_the_same_timeline_and_events():
+    live = trace("opencl_handles", "events", "leak", options=[*TIMELINE, "--events", "--record", "run"])
+    expected = sorted(map(json.dumps, timeline()))
+    Path("timeline.json").unlink()
+    replay = run(GPUTRACE, "report", *TIMELINE, "--events", "run")
+    assert events(replay.stdout + replay.stderr) == events(live.text) != []
+    assert sorted(map(json.dumps, timeline())) == expected
+
+
+def test_processes_with_the_same_pid_get_tracks_of_their_own():
+    trace("threads", "never_joined", options=["--record", "first"])
+    assert run(GPUTRACE, "report", *TIMELINE, "first", copy(Path("first"), "second")).status == 0
+    expect_balanced_spans()
+    assert len({event["pid"] for event in timeline()}) == 2

@@ -127,13 +127,13 @@ static void wait_for_command(struct run *run)
             run->timed_out = true;
             end_command(run);
         }
+        if (has_come(&run->report_at))
+            session_finish(&run->session);
         if (run->session.outputs.must_stop && !run->was_ended &&
             analysis_running(run->session.analysis, run->launch.pid)) {
             run->timeout_at = 0;
             end_command(run);
         }
-        if (has_come(&run->report_at))
-            session_finish(&run->session);
     }
 }
 
