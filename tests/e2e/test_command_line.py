@@ -115,11 +115,11 @@ def test_run_that_cannot_start_leaves_older_files_alone():
     assert {Path(option.strip("-")).read_text() for option in options} == {"older"}
 
 
-@pytest.mark.parametrize("command", [[], ["doctor"]], ids=["trace", "doctor"])
+@pytest.mark.parametrize("command", [[], ["report"], ["export"], ["doctor"]], ids=str)
 def test_manual_has_every_option_of_the_help(command):
     options = set(re.findall(r"--[a-z][a-z-]+", run(GPUTRACE, *command, "--help").stdout))
     manual = set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/usage.md").read_text()))
-    assert "--pid" in options
+    assert len(options) > 2
     assert options - manual == set()
 
 

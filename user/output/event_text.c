@@ -148,6 +148,7 @@ static void describe_heap(GString *line, const struct heap_event *heap)
         [HEAP_BURST_ENDS] = "the allocator is no longer probed",
         [HEAP_BLOCK_CHANGED] = "a sampled block changed",
         [HEAP_BLOCK_INTACT] = "a sampled block is intact",
+        [HEAP_DISCARDED] = "pages given back",
     };
 
     g_string_append(line, heap->news < ARRAY_SIZE(names) && names[heap->news] ? names[heap->news] : "heap");
