@@ -5,7 +5,7 @@ from signal import SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGTERM
 
 import pytest
 
-from harness import launch, trace
+from harness import attach, launch, start, trace
 
 
 def crash_of(*arguments, signal=SIGSEGV, allow=()):
@@ -34,6 +34,13 @@ def test_overflow_in_a_child_that_runs_on_a_threads_stack():
     crash = trace("faults", "overflow_in_child_of_thread").expect_one("crash")
     assert crash["cause"] == "stack-overflow"
     assert "stack of 256 KiB" in crash["message"]
+
+
+def test_overflow_in_a_thread_that_is_older_than_the_attach():
+    target = start("faults", "overflow_when_told").reach("waiting")
+    tracer = attach(target)
+    target.resume().wait()
+    assert tracer.wait().expect_one("crash")["cause"] == "stack-overflow"
 
 
 def test_overflow_of_a_fibre_is_not_blamed_on_its_thread():

@@ -59,6 +59,10 @@ def test_exit_handler_that_is_younger_than_the_driver_is_in_time(env):
     trace("teardown", "in_late_handler", env=env).expect_all_released()
 
 
+def test_one_late_destructor_is_one_warning_wherever_its_handles_came_from():
+    assert trace("teardown", "cache_from_two_sites").expect_one("call-after-teardown")["count"] == 2
+
+
 def test_handler_that_jumps_into_the_call_is_named():
     run, _ = late_crash("in_early_handler")
     assert "the exit handler release_shared" in run.text

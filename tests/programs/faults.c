@@ -334,6 +334,17 @@ SCENARIO(wait_for_signal)
     checkpoint("waiting");
 }
 
+static void *recurse_when_told(void *unused)
+{
+    checkpoint("waiting");
+    return (void *)recurse(-1);
+}
+
+SCENARIO(overflow_when_told)
+{
+    run_in_thread(recurse_when_told, 256 * KIB);
+}
+
 static sigjmp_buf recovery;
 
 static void recover(int number)

@@ -49,6 +49,21 @@ SCENARIO(in_late_handler)
     OK(atexit(release_shared));
 }
 
+static cl_context cache[2];
+
+static void empty_cache()
+{
+    REPEAT(2)
+        OK(clReleaseContext(cache[lap]));
+}
+
+SCENARIO(cache_from_two_sites)
+{
+    OK(atexit(empty_cache));
+    cache[0] = new_context();
+    cache[1] = new_context();
+}
+
 static void use_compiler()
 {
     cl_platform_id platform;

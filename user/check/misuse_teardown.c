@@ -143,6 +143,16 @@ static bool is_runtimes_own_handler(const struct misuse *misuse)
             (running->roles & ROLE_PLUMBING && !(running->roles & ROLE_LOADER)));
 }
 
+/* One destructor that empties a cache is one fault, wherever its handles came from. Handlers that jump into
+ * the call all leave the same stack. */
+static struct finding_key key_of(const struct misuse *misuse)
+{
+    const struct misuse_state *state = misuse->dossier->states[CHECK_MISUSE];
+    const struct stack *stack = misuse->event->stack;
+
+    return (struct finding_key){{stack}, is_called_by_glibc(stack) ? (int64_t)state->exit_handler : 0};
+}
+
 bool misuse_check_teardown(const struct misuse *misuse)
 {
     const struct process *process = misuse->dossier->process;
@@ -158,9 +168,8 @@ bool misuse_check_teardown(const struct misuse *misuse)
 
     struct faulty_call *faulty = misuse_remember(misuse, FINDING_CALL_AFTER_TEARDOWN, handle);
     faulty->torn_down = after_shutdown ? NULL : torn_down;
-    struct finding *finding =
-        findings_add_once(&misuse->dossier->findings, FINDING_CALL_AFTER_TEARDOWN, faulty->call.time,
-                          (struct finding_key){{faulty->call.stack, faulty->created.stack}, 0});
+    struct finding *finding = findings_add_once(&misuse->dossier->findings, FINDING_CALL_AFTER_TEARDOWN,
+                                                faulty->call.time, key_of(misuse));
     if (!finding)
         return true;
     finding_set_text(finding, "api", misuse->api->name);
