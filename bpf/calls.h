@@ -23,8 +23,7 @@ struct {
 
 static __always_inline __u64 arg_at(const __u64 *args, __u64 position)
 {
-    barrier_var(position);
-    return position && position < ENTRY_ARGS ? args[position] : 0;
+    return position ? args[position % ENTRY_ARGS] : 0;
 }
 
 static __always_inline __u16 read_span(__u64 *into, const volatile struct span_spec *spec, const __u64 *args)

@@ -115,7 +115,7 @@ static inline __u64 hash_word(__u64 hash, __u64 word)
 
 enum { OUT_HANDLE, OUT_STATUS, OUT_BYTES, OUT_COUNT };
 
-#define ENTRY_ARGS 15
+#define ENTRY_ARGS 16
 #define ENTRY_SPANS 2
 #define SPAN_BYTES 256
 #define ARRAY_MAX_ENTRIES 2048
@@ -315,6 +315,7 @@ enum blindness {
     BLIND_AFTER_LEADER_EXIT,
     BLIND_UNTIL_PROBED_AGAIN,
     BLIND_TO_HEAP,
+    BLIND_TO_NEW_LIBRARIES,
 };
 
 struct note_record {

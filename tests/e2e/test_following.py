@@ -133,3 +133,10 @@ def test_private_loader_used_at_once_gives_the_whole_leak_or_a_gap():
     traced = trace("opencl_dlopen", "at_once", copy(OPENCL_LOADER, "libOpenCL-77aa.so.1"))
     traced.expect_clean(allow=["handle-leak"])
     assert traced.findings("handle-leak").total("count") == 5 or traced.coverage["gaps"]
+
+
+@pytest.mark.uprobe_multi
+def test_calls_are_seen_after_the_first_thread_has_exited():
+    run = trace("opencl_faults", "main_exits_first")
+    assert run.expect_one("handle-leak").stack("created").passes("leak-after-main")
+    assert any("first thread" in gap for gap in run.coverage["gaps"])

@@ -65,3 +65,22 @@ SCENARIO(leaks_while_working)
         OK(clReleaseMemObject(new_buffer(KIB)));
     }
 }
+
+static void *leak_after_main(void *main_thread)
+{
+    OK(pthread_join(*(pthread_t *)main_thread, NULL));
+    nap_ms(50);
+    new_buffer(64); // @leak-after-main
+    close_queue();
+    exit(0);
+}
+
+SCENARIO(main_exits_first)
+{
+    static pthread_t main_thread;
+    pthread_t worker;
+    main_thread = pthread_self();
+    open_queue();
+    OK(pthread_create(&worker, NULL, leak_after_main, &main_thread));
+    pthread_exit(NULL);
+}

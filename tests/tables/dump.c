@@ -42,6 +42,7 @@ static void print_call(const struct api *api, const struct call *call)
     printf("{\"symbol\":\"%s\",\"action\":\"%s\",\"type\":\"%s\",\"measured\":%d", call->symbol,
            actions[call->action], type_name(api, call->type), call->measure != NULL);
     print_operand(api, "handle", &call->handle);
+    print_operand(api, "alias", &call->alias);
     print_operand(api, "status", &call->status);
     print_operand(api, "parent", &call->parent);
     print_operand(api, "list", &call->list);

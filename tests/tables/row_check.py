@@ -12,7 +12,7 @@ WITHOUT_HANDLE = {
     r"hsa_shut_down": "SHUTS_DOWN",
     r"Reset": "RESETS",
     r"GetExtensionFunctionAddress": "LOOKS_UP",
-    r"Init$|clEnqueue(Barrier|WaitForEvents)$": "USES",
+    r"Init$|CtxPopCurrent|clEnqueue(Barrier|WaitForEvents)$": "USES",
 }
 
 
@@ -111,6 +111,8 @@ def operand_is_right(spec, function, row, role):
     operand = row[role]
     if role == "handle":
         return handle_is_right(spec, function, row)
+    if role == "alias":
+        return holds_handles(function, operand, spec.c_types["context"].split())
     if role == "status":
         if operand["kind"] == "RESULT":
             return not any(p.name == "errcode_ret" for p in function.parameters)
@@ -161,6 +163,8 @@ def omissions(spec, function, rows):
         yield "lacks the size's second factor"
     if row["action"] in CREATING and ("status" in row) == (function.returns == spec.status_type):
         yield f"has the wrong kind of status for its result, {function.returns}"
+    if ("alias" in row) != (function.name == "cuDevicePrimaryCtxRetain"):
+        yield "needs an alias if, and only if, it names a context by its device"
     if any(("handle" in each) != bool(each["type"]) for each in rows):
         yield "needs both a handle and its type, or neither"
 

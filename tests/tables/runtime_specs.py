@@ -110,7 +110,6 @@ CUDA_EXCLUDED = {
     r"UserObject": "one call adds or drops any number of references, and graphs take them over",
     r"MemMapArrayAsync|Graphics(Map|Unmap)Resources": "maps or unmaps within handles that live on",
     r"Callback|AsyncNotification": "a callback, which is no handle",
-    r"CtxPopCurrent": "selects a context",
 }
 
 

@@ -24,10 +24,43 @@ struct followed *followed_find(struct follower *follower, pid_t pid)
     return process;
 }
 
+static void tell_blindness(const struct followed *process, enum blindness why)
+{
+    kernel_note(process->follower->kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){why});
+}
+
+/* Closing a link takes its breakpoints out of every process that no other link claims, and a link
+ * claims a process through its first thread. */
+static void give_up_on_leaderless(struct follower *follower)
+{
+    for (size_t i = 0; i < FOLLOW_BUCKETS && follower->leaderless; i++) {
+        for (struct followed *process = LIST_FIRST(&follower->buckets[i]); process;
+             process = LIST_NEXT(process, in_bucket)) {
+            if (process->is_leaderless)
+                tell_blindness(process, BLIND_AFTER_LEADER_EXIT);
+            follower->leaderless -= process->is_leaderless;
+            process->is_leaderless = false;
+        }
+    }
+}
+
+static void on_leader_exit(struct followed *process)
+{
+    process->is_leaderless = true;
+    process->follower->leaderless++;
+    if (process->follower->kernel->method == PROBES_CLASSIC)
+        give_up_on_leaderless(process->follower);
+    else
+        tell_blindness(process, BLIND_TO_NEW_LIBRARIES);
+}
+
 static void forget(struct followed *process)
 {
     if (!process)
         return;
+    process->follower->leaderless -= process->is_leaderless;
+    process->is_leaderless = false;
+    give_up_on_leaderless(process->follower);
     for (size_t i = 0; i < process->count; i++) {
         links_close_later(&process->placements[i].links);
         process->placements[i].file->users--;
@@ -74,7 +107,7 @@ static void set_probes(struct followed *process, struct placement *placement)
         if (process->with_returns && !followed_place_links(process, placement))
             kernel_note(kernel, process->pid, NOTE_BURST_BEGINS, (uint64_t[NOTE_VALUES]){true});
         else
-            kernel_note(kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){BLIND_TO_HEAP});
+            tell_blindness(process, BLIND_TO_HEAP);
         return;
     }
     int error = followed_place_links(process, placement);
@@ -254,7 +287,7 @@ static void on_fork(struct followed *parent, const struct fork_record *record)
 static void replace_probes(struct followed *process, enum blindness why)
 {
     burst_end(process);
-    kernel_note(process->follower->kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){why});
+    tell_blindness(process, why);
     for (size_t i = 0; i < process->count; i++)
         links_close_later(&process->placements[i].links);
     if (why == BLIND_TO_RETURNS)
@@ -310,8 +343,7 @@ void follow_notice(const void *record, UNUSED size_t size, void *follower)
             replace_probes(process, BLIND_TO_RETURNS);
         break;
     case RECORD_LEADER_EXIT:
-        kernel_note(process->follower->kernel, process->pid, NOTE_BLIND,
-                    (uint64_t[NOTE_VALUES]){BLIND_AFTER_LEADER_EXIT});
+        on_leader_exit(process);
         break;
     case RECORD_BURST_SPENT:
         burst_end(process);

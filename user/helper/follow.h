@@ -12,6 +12,7 @@ struct follower {
     struct kernel *kernel;
     bool no_return_probes, exact_heap;
     bool discovers;
+    size_t leaderless;
     char cgroup[4096]; /* that discovery keeps to, or empty */
     bool caller_is_unprivileged;
     LIST_HEAD(, followed) buckets[FOLLOW_BUCKETS];

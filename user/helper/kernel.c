@@ -120,7 +120,7 @@ int kernel_load(struct kernel *kernel, const struct helper_settings *settings, b
     }
 
     int error = load_and_attach(kernel, settings, caller_is_unprivileged);
-    if (error == -EPERM || error == -EACCES)
+    if (error == -EPERM)
         snprintf(message, message_size,
                  "the kernel refused the BPF programs (%s). Run it with sudo on the host, or in a container "
                  "that is privileged and has no user namespace",
@@ -131,7 +131,8 @@ int kernel_load(struct kernel *kernel, const struct helper_settings *settings, b
     else if (error)
         snprintf(message, message_size,
                  "this kernel cannot run the BPF programs (%s). They need ring buffers and attach cookies, "
-                 "as in Linux 5.15; GPUTRACE_LIBBPF_LOG=1 shows the details",
+                 "as in Linux 5.15, and a security policy that allows BPF. GPUTRACE_LIBBPF_LOG=1 shows the "
+                 "details",
                  strerror(-error));
     return error;
 }

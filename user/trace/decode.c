@@ -199,10 +199,12 @@ static void decode_note(struct tracer *tracer, struct traced *traced, struct eve
             {"return probes were removed, since this kernel lets the process's seccomp filter kill them",
              true, true},
         [BLIND_AFTER_LEADER_EXIT] =
-            {"the first thread exited, and the kernel ties probes to it: later calls may be missed", true,
+            {"the first thread exited, and the kernel ties probes to it: later calls were not seen", true,
              true},
         [BLIND_UNTIL_PROBED_AGAIN] =
             {"a thread other than the first called exec, and the probes had to be placed again", true, true},
+        [BLIND_TO_NEW_LIBRARIES] = {"the first thread exited, and the kernel ties probes to it: a runtime "
+                                    "that is loaded after that is not seen"},
         [BLIND_TO_HEAP] = {"--heap needs return probes on the allocator, and they could not be placed"},
     };
 
