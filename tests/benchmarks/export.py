@@ -16,7 +16,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from exporter import Exporter, ready  # noqa: E402
-from processes import Process, _started, wait_until  # noqa: E402
+from processes import _started, wait_until  # noqa: E402
 
 IDLE_SECONDS = 15
 SETTLING_SECONDS = 10
@@ -32,14 +32,10 @@ def cpu_seconds(pids):
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
 
 
-def field_sum(paths, name):
-    lines = [line for path in paths for line in path.read_text().splitlines()]
-    return sum(int(line.split()[1]) for line in lines if line.startswith(name))
-
-
 def resident_megabytes(pids):
-    """The ring counts four times here: each of the two processes maps it twice."""
-    return field_sum([Path(f"/proc/{pid}/status") for pid in pids], "VmRSS:") * 1024 / 1e6
+    """The ring counts once for each time that it is mapped."""
+    pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in pids)
+    return pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def request_times(exporter, path, count, pause):
@@ -95,4 +91,4 @@ if __name__ == "__main__":
             measure(*given, *[200, 10_000][len(given) :])
         finally:
             for process in reversed(list(_started)):
-                Process.end(process)
+                process.end()

@@ -87,6 +87,15 @@ def test_a_leak_is_counted_once_whether_seen_growing_judged_or_at_the_end():
     assert len(exporter.signal(signal.SIGTERM).wait().log("handle-leak")) == 1
 
 
+@pytest.mark.heavy
+def test_a_warm_up_is_active_while_it_grows_and_is_never_counted():
+    target, exporter = export("warms_up")
+    exporter.scrape_until(1, "findings_active", kind="memory-growth", severity="warning")
+    target.resume().reach("warm")
+    page = exporter.scrape_until(None, "findings_active", kind="memory-growth", severity="warning")
+    assert (page.counted(), exporter.log()) == ({}, [])
+
+
 def test_repeats_of_a_failed_call_are_one_finding_and_each_an_error():
     target, exporter = export("fails_to_protect")
     target.reach("has failed")

@@ -1,5 +1,6 @@
 /* Programs for the exporter to watch. Each waits at "ready" until it has attached. */
 // build: -lOpenCL
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -59,6 +60,26 @@ SCENARIO(leaks_by_retaining)
         OK(clReleaseMemObject(buffer));
         nap_ms(20);
     }
+}
+
+/* Correct, as loading a model is: it grows until it is told to stop, and then frees it all. */
+SCENARIO(warms_up)
+{
+    void **last = NULL;
+    checkpoint("ready");
+    while (!poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 4)) {
+        void **block = malloc(64 * KIB);
+        MUST(block);
+        memset(block, 1, 64 * KIB);
+        *block = last;
+        last = block;
+    }
+    for (void **next; last; last = next) {
+        next = *last;
+        free(last);
+    }
+    checkpoint("warm");
+    pause();
 }
 
 SCENARIO(fails_to_protect)

@@ -143,6 +143,22 @@ static void findings_that_look_alike_each_count_once(void **state)
     assert_int_equal(roster->findings_total[FINDING_DEADLOCK][SEVERITY_ERROR], 3);
 }
 
+static void growth_that_pauses_starts_its_wait_again(UNUSED void **state)
+{
+    struct ledger ledger = {0};
+    struct findings findings;
+
+    findings_init(&findings);
+    const struct finding *growth = findings_add(&findings, FINDING_MEMORY_GROWTH, 1);
+    assert_int_equal(ledger_stood_for(&ledger, growth, 10, 20), 0);
+    assert_int_equal(ledger_stood_for(&ledger, growth, 20, 30), 10);
+    assert_int_equal(ledger_stood_for(&ledger, growth, 20, 30), 10);
+    assert_int_equal(ledger_stood_for(&ledger, growth, 40, 50), 0);
+    assert_true(ledger_enter(&ledger, growth));
+    findings_clear(&findings);
+    ledger_clear(&ledger);
+}
+
 static void a_report_never_goes_to_the_next_holder_of_its_pid(UNUSED void **state)
 {
     uid_t owner = NOBODY;
@@ -224,6 +240,7 @@ int main(void)
         WITH_ROSTER(a_note_that_becomes_a_warning_counts_once_and_as_a_warning),
         WITH_ROSTER(a_hang_that_clears_and_returns_counts_once_and_is_active_only_while_it_lasts),
         WITH_ROSTER(findings_that_look_alike_each_count_once),
+        cmocka_unit_test(growth_that_pauses_starts_its_wait_again),
         cmocka_unit_test(a_report_never_goes_to_the_next_holder_of_its_pid),
         cmocka_unit_test(pages_are_built_neither_for_each_request_nor_for_each_slow_reader),
         cmocka_unit_test(addresses_need_a_port_and_brackets_around_ipv6),

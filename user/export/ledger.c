@@ -5,6 +5,7 @@
 struct entry {
     uint64_t key;
     unsigned round, in_round, most;
+    uint64_t stands_since, last_judged;
 };
 
 /* The report's id will not do: a growing leak is announced by its site alone, and judged later with
@@ -35,7 +36,7 @@ void ledger_begin_round(struct ledger *ledger)
     ledger->round++;
 }
 
-bool ledger_enter(struct ledger *ledger, const struct finding *finding)
+static struct entry *entry_of(struct ledger *ledger, const struct finding *finding)
 {
     struct entry wanted = {.key = key_of(finding)};
 
@@ -44,6 +45,24 @@ bool ledger_enter(struct ledger *ledger, const struct finding *finding)
     struct entry *entry = g_hash_table_lookup(ledger->entries, &wanted);
     if (!entry)
         g_hash_table_add(ledger->entries, entry = g_memdup2(&wanted, sizeof(wanted)));
+    return entry;
+}
+
+uint64_t ledger_stood_for(struct ledger *ledger, const struct finding *finding, uint64_t judged_before,
+                          uint64_t judged_at)
+{
+    struct entry *entry = entry_of(ledger, finding);
+
+    if (!entry->stands_since || entry->last_judged < judged_before)
+        entry->stands_since = judged_at;
+    entry->last_judged = judged_at;
+    return judged_at - entry->stands_since;
+}
+
+bool ledger_enter(struct ledger *ledger, const struct finding *finding)
+{
+    struct entry *entry = entry_of(ledger, finding);
+
     entry->in_round = entry->round == ledger->round ? entry->in_round + 1 : 1;
     entry->round = ledger->round;
     if (entry->in_round <= entry->most)

@@ -86,7 +86,7 @@ static int open_host(struct listening *listening, const char *host, const char *
     const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
 
-    if (getaddrinfo(host, port, &hints, &found))
+    if (getaddrinfo(host, port, &hints, &found) || !found)
         return -ENOENT;
     const struct addrinfo *chosen = found;
     while (chosen && chosen->ai_family != AF_INET)

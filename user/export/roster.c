@@ -10,6 +10,7 @@
 #define JUDGE_CHANGED_NS (2 * NS_PER_SECOND)
 #define JUDGE_UNCHANGED_NS (30 * NS_PER_SECOND)
 #define REST_PER_HANDLE_NS 10000
+#define GROWTH_SETTLES_NS (60 * NS_PER_SECOND)
 #define TEND_NS (10 * NS_PER_MS)
 
 static struct member *find_member(const struct roster *roster, pid_t pid)
@@ -44,6 +45,14 @@ static void enter(struct roster *roster, struct member *member, const struct fin
         member->is_faulty = member->is_unsaved = true;
 }
 
+/* Judged so often, every warm-up would be caught growing. Growth that the checks do not announce must
+ * therefore last, since a count cannot be taken back. */
+static bool is_settled(struct member *member, const struct finding *finding)
+{
+    return !finding->is_growth || ledger_stood_for(&member->ledger, finding, member->judged_before,
+                                                   member->judged_at) >= GROWTH_SETTLES_NS;
+}
+
 /* A note waits for the end: until then it may vanish, or become a warning. */
 static void enter_all(struct roster *roster, struct member *member, bool is_final)
 {
@@ -54,7 +63,7 @@ static void enter_all(struct roster *roster, struct member *member, bool is_fina
     for (enum severity severity = 0; severity < (is_final ? SEVERITY_COUNT : SEVERITY_NOTE); severity++)
         for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
             FOR_EACH_ITEM(finding, lists[i])
-                if (finding->severity == severity)
+                if (finding->severity == severity && (is_final || is_settled(member, finding)))
                     enter(roster, member, finding);
     member->incidents_entered = lists[0]->len;
 }
@@ -108,6 +117,7 @@ static void judge(struct roster *roster, struct member *member, uint64_t now, bo
 {
     forget_standing(member);
     dossier_judge(member->dossier, &member->standing);
+    member->judged_before = member->judged_at;
     member->judged_at = now;
     member->judged_state = state_of(member->dossier);
     member->has_news = false;

@@ -19,7 +19,7 @@ struct member {
     uid_t owner;
     struct findings standing; /* as of the last judgement */
     struct ledger ledger;
-    uint64_t judged_at, judged_state;
+    uint64_t judged_before, judged_at, judged_state;
     guint incidents_entered;
     bool is_faulty; /* it has had an error or a warning */
     bool has_news;  /* a finding has come or changed since the last judgement */
