@@ -58,7 +58,7 @@ static void look_alikes_give_nothing(void **state UNUSED)
         "",
         "/",
         "/user.slice/user-1000.slice/session-3.scope",
-        "/docker/" ID "0",
+        ("/docker/" ID "0"),
         "/docker/3f4e9c0a7b1d",
         "/kubepods/pod0f8a1c2e-77b3",
         "/kubepods/pod",
