@@ -80,7 +80,7 @@ struct stack_record {
 
 /* The words of a stack that decided how it unwound. The same words in the same places unwind the
  * same way, so their hash stands for the stack and spares the copy. */
-#define SHAPE_MAX_SLOTS 254
+#define SHAPE_MAX_SLOTS 256
 #define SHAPE_WAYS 4
 
 struct stack_shape {

@@ -2,6 +2,7 @@
  * sending a copy. Nothing is unwound here. */
 #pragma once
 
+#define SLOTS_PER_BATCH 16
 #define SHORT_COPY_BYTES 2048
 #define FARTHEST_STACK_TOP (1ULL << 30)
 
@@ -47,6 +48,26 @@ static __always_inline __u64 seed_of(const struct registers *registers, __u32 pi
     return seed;
 }
 
+struct slot_walk {
+    __u64 sp, hash;
+};
+
+/* The slots go in batches, as two short loops are verified much faster than one long one. */
+__noinline int hash_slots(const struct stack_shape *shape, struct slot_walk *walk, __u32 first)
+{
+    if (!shape || !walk)
+        return 0;
+    __u64 hash = walk->hash;
+    for (__u32 i = 0; i < SLOTS_PER_BATCH && first + i < shape->count; i++) {
+        __u64 slot = shape->slots[(first + i) % SHAPE_MAX_SLOTS];
+        __u64 word;
+        bpf_probe_read_user(&word, sizeof(word), (void *)(walk->sp + slot * 8));
+        hash = hash_word(hash + slot, word);
+    }
+    walk->hash = hash;
+    return 0;
+}
+
 /* Returns the stack's id, or STACK_NONE. user/stack/known.c computes the same hash. */
 __noinline int match_shape(__u64 key, __u64 sp, __u64 bp)
 {
@@ -54,14 +75,10 @@ __noinline int match_shape(__u64 key, __u64 sp, __u64 bp)
 
     if (!shape)
         return STACK_NONE;
-    __u64 hash = hash_word(key, shape->uses_bp ? bp : 0);
-    for (__u32 i = 0; i < SHAPE_MAX_SLOTS && i < shape->count; i++) {
-        __u64 slot = shape->slots[i];
-        __u64 word;
-        bpf_probe_read_user(&word, sizeof(word), (void *)(sp + slot * 8));
-        hash = hash_word(hash + slot, word);
-    }
-    const __u32 *id = bpf_map_lookup_elem(&known_stacks, &hash);
+    struct slot_walk walk = {sp, hash_word(key, shape->uses_bp ? bp : 0)};
+    for (__u32 first = 0; first < SHAPE_MAX_SLOTS && first < shape->count; first += SLOTS_PER_BATCH)
+        hash_slots(shape, &walk, first);
+    const __u32 *id = bpf_map_lookup_elem(&known_stacks, &walk.hash);
     return id ? *id : STACK_NONE;
 }
 
@@ -150,7 +167,8 @@ __noinline int send_copy(const struct registers *registers, const struct copy_or
                                   : send_copy_within(registers, order, &outcome, 8192, false);
     if (!is_sent && !send_copy_within(registers, order, &outcome, 4 * PAGE_BYTES, true) &&
         !send_copy_within(registers, order, &outcome, 12 * PAGE_BYTES, true) &&
-        !send_copy_within(registers, order, &outcome, STACK_MAX_BYTES / 2, true))
+        !send_copy_within(registers, order, &outcome, STACK_MAX_BYTES / 2, true) &&
+        stack_bytes > STACK_MAX_BYTES / 2)
         send_copy_within(registers, order, &outcome, STACK_MAX_BYTES, true);
     return outcome;
 }

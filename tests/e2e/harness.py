@@ -7,6 +7,7 @@ import shutil
 from functools import cached_property
 from pathlib import Path
 
+import jsonschema
 from processes import Process, await_probes, run
 from reports import ROOT, Report
 
@@ -20,6 +21,8 @@ MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_
 ROCM_CPU = {"LD_LIBRARY_PATH": PROGRAMS / "cpu"}
 ROCM_GPU = {"LD_LIBRARY_PATH": PROGRAMS / "gpu"}
 KIB, MIB = 1 << 10, 1 << 20
+
+SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/report.schema.json").read_text()))
 
 _serial = itertools.count()
 
@@ -58,7 +61,10 @@ class Tracer(Process, Report):
 
     @cached_property
     def report(self):
-        return json.loads(self.json_path.read_bytes().decode())
+        report = json.loads(self.json_path.read_bytes().decode())
+        if self.json_path.stat().st_size < MIB:  # validating is slow
+            SCHEMA.validate(report)
+        return report
 
 
 def start(command, *arguments, **popen):

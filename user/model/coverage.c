@@ -135,7 +135,7 @@ unsigned coverage_add_probes(struct coverage *coverage, const struct event *even
             g_ptr_array_add(coverage->fork_gaps,
                             g_strdup_printf("%s calls in the first %.1f ms after the fork were not seen",
                                             api_get(probes->api)->title, delay));
-        else
+        else if (waiting.since)
             coverage_add_gap(coverage,
                              "%s was probed %.1f ms after it was loaded, and calls before that were not seen",
                              waiting.library.module->name, delay);

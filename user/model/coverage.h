@@ -12,7 +12,7 @@ struct covered_library {
 /* A runtime's library that is mapped and has no probes yet. */
 struct unprobed_library {
     struct covered_library library;
-    uint64_t since;
+    uint64_t since; /* 0 if it is older than the attach, which is a gap already */
     bool inherited;
 };
 

@@ -116,7 +116,9 @@ static void touch(struct pages *pages, struct host_sites *sites, const struct im
     if (!sample.is_heap)
         sample.site->last_mapped = MAX(sample.site->last_mapped, region->mapped.time);
     add(pages, address, sample);
-    if (address % HUGE_PAGE_BYTES == 0)
+    /* A huge page needs its whole range to be writable. */
+    if (address % HUGE_PAGE_BYTES == 0 &&
+        address + HUGE_PAGE_BYTES <= (region ? region->end : image->regions.program_break))
         g_array_append_val(pages->maybe_huge, address);
 }
 

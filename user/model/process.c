@@ -65,12 +65,15 @@ static void load(struct process *process, const struct module *module, uint64_t 
     bool is_behind_loader =
         module->roles & ROLE_OPENCL_DRIVER && layout_roles(&image->layout) & 1u << API_OPENCL;
 
+    bool is_older_than_attach = process->origin == PROCESS_ATTACHED && deed.time == process->start_time;
+
     if (!layout_add(&image->layout, module, bias))
         return;
     if (!g_ptr_array_find(process->modules, module, NULL))
         g_ptr_array_add(process->modules, (void *)module);
     if (!is_behind_loader && !(inherited && module->roles & ROLE_OPENCL_DRIVER))
-        note_missed_calls(process, coverage_load(&process->coverage, module, deed.time, inherited));
+        note_missed_calls(process, coverage_load(&process->coverage, module,
+                                                 is_older_than_attach ? 0 : deed.time, inherited));
     /* The loader loads its drivers in the first call, which may have come before the probes. */
     if (is_behind_loader && !inherited && !image->runtimes[API_OPENCL].first_call.time)
         image->runtimes[API_OPENCL].first_call = deed;

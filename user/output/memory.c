@@ -11,6 +11,7 @@
 #define SITES_IN_JSON 10
 #define EXACT_SITES_IN_JSON 100
 #define SITES_IN_TEXT 5
+#define LEAST_BYTES_IN_TEXT (5 << 20)
 #define LEAST_ESTIMATED_BYTES (1 << 20)
 
 static json_object *build_site(const struct memory_site *site)
@@ -89,7 +90,7 @@ static void add_site(struct text *text, json_object *site)
 void memory_add_text(struct text *text, json_object *process)
 {
     json_object *memory = json_get(process, "memory");
-    int64_t least = json_get_flag(memory, "exact") ? 0 : LEAST_ESTIMATED_BYTES;
+    int64_t least = json_get_flag(memory, "exact") ? 0 : LEAST_BYTES_IN_TEXT;
     json_object *site;
 
     if (!json_get_number(memory, "peak_resident_bytes"))
