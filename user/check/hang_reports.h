@@ -6,8 +6,7 @@
 
 enum stuck_kind { STUCK_ON_LOCK, STUCK_IN_GPU_CALL, STUCK_IN_EXIT };
 
-/* `first` is in a cycle, or waits for a lock whose owner has exited. */
-void report_deadlock(struct finding *finding, const struct wait_graph *graph, const struct waiting *first);
+void report_deadlock(struct finding *finding, const struct wait_graph *graph, const struct waiting *root);
 
 /* The message is left for the length of the hang to be added. */
 void report_hang(struct finding *finding, const struct process *process, const struct wait_graph *graph,

@@ -10,9 +10,6 @@
 #include "model/containers.h"
 #include "stack/query.h"
 
-/* A signal may wake a thread that is in a deadlock. Then the same waits must be found this often. */
-#define LOOKS_WITHOUT_STILLNESS 4
-
 /* A finding that is in force. It lasts while its thread stays in the same wait. */
 struct episode {
     struct finding *finding;
@@ -47,9 +44,7 @@ static void free_hangs(void *state)
 static uint64_t identity_of(const struct waiting *thread, enum stuck_kind kind, const struct process *process)
 {
     if (kind == STUCK_IN_GPU_CALL)
-        return thread->gpu_caller
-                   ? hash_word((uintptr_t)thread->gpu_caller, thread->gpu_entry_time) + !thread->gpu_since
-                   : 0;
+        return thread->gpu_since ? hash_word((uintptr_t)thread->gpu_caller, thread->gpu_entry_time) : 0;
     if (kind == STUCK_IN_EXIT)
         return thread->exiting_since ? process->image->teardown.last_handler_time + 1 : 0;
     return hash_word(thread->look.address, (uint64_t)thread->look.owner);
@@ -131,26 +126,6 @@ static void begin_episode(struct dossier *dossier, struct hangs *hangs, struct f
     set_length(episode, hangs->graph.time, false);
 }
 
-static bool is_proven_wait(const struct waiting *thread)
-{
-    bool is_inferred = thread->look.wait == WAIT_ONCE || thread->look.wait == WAIT_STATIC_GUARD;
-
-    return !thread->look.has_timeout && (!is_inferred || thread->next == thread);
-}
-
-static bool is_deadlock(const struct waiting *root)
-{
-    const struct waiting *thread = root;
-
-    if (!root->in_cycle)
-        return root->look.owner_gone && is_proven_wait(root);
-    do {
-        if (!is_proven_wait(thread))
-            return false;
-    } while ((thread = thread->next) != root);
-    return true;
-}
-
 /* Since when the cycle has stood, or 0 if a second look has not confirmed it yet. */
 static uint64_t confirmed_since(const struct waiting *root)
 {
@@ -158,7 +133,7 @@ static uint64_t confirmed_since(const struct waiting *root)
     uint64_t since = 0;
 
     do {
-        if (thread->edge_looks < (thread->frozen_since ? 2 : LOOKS_WITHOUT_STILLNESS))
+        if (thread->edge_looks < 2)
             return 0;
         since = MAX(since, thread->edge_since);
     } while ((thread = thread->next) && thread != root);
@@ -170,21 +145,60 @@ static bool has_lasted(uint64_t since, const struct hangs *hangs, uint64_t lengt
     return since && time_between(since, hangs->graph.time) >= length;
 }
 
-/* A holder that waits for input is a pool's leader, and one in a GPU call may well take longer. */
-static bool is_stuck_on_lock(const struct dossier *dossier, const struct hangs *hangs,
-                             const struct waiting *thread)
+/* What a thread in a GPU call holds up gets as long as the call itself. */
+static uint64_t patience_with(const struct dossier *dossier, const struct waiting *thread)
 {
     const struct waiting *root = thread->root;
-    uint64_t since = root->in_cycle ? confirmed_since(root) : thread->frozen_since;
 
-    if (!wait_is_for_lock(thread->look.wait) || !since ||
-        (!root->in_cycle && root->look.wait == WAIT_SYSCALL && !root->gpu_caller))
-        return false;
-    since = MAX(since, thread->edge_since);
-    return has_lasted(since, hangs,
-                      root != thread && root->gpu_caller && !root->in_cycle
-                          ? dossier->settings->call_hang_ns
-                          : dossier->settings->lock_hang_ns);
+    return root->gpu_caller && !root->in_cycle && !wait_is_for_lock(root->look.wait)
+               ? dossier->settings->call_hang_ns
+               : dossier->settings->lock_hang_ns;
+}
+
+/* Since when the thread has been stuck on a lock, or 0. A holder that waits for input now and then is a
+ * pool's leader, and not stuck. */
+static uint64_t locked_since(const struct waiting *thread)
+{
+    uint64_t since = thread->frozen_since ?: thread->root->in_cycle ? confirmed_since(thread->root) : 0;
+
+    return since && wait_is_for_lock(thread->look.wait)
+               ? MAX(MAX(since, thread->edge_since), thread->root->input_time)
+               : 0;
+}
+
+/* With no handler on the stack, only a wait for another thread counts: the last flush may wait for a
+ * pager, and a sanitizer's leak check is slow. */
+static bool may_be_stuck_in_exit(const struct waiting *thread)
+{
+    return thread->exiting_since && (stack_exit_handler(thread->look.stack) || thread->look.address);
+}
+
+/* Deadlocks with the same stacks are one finding. */
+static struct finding *add_deadlock(struct findings *findings, const struct wait_graph *graph,
+                                    const struct waiting *root, uint64_t since)
+{
+    struct finding_key key = {.variant = (int64_t)wait_graph_signature(root)};
+    struct finding *finding = findings_find(findings, FINDING_DEADLOCK, key)
+                                  ?: findings_add_once(findings, FINDING_DEADLOCK, since, key);
+
+    finding->is_incident = false;
+    finding_start_over(finding);
+    report_deadlock(finding, graph, root);
+    return finding;
+}
+
+/* A new error is announced anyway, but not one that had cleared and is back. */
+static void open_deadlock(struct dossier *dossier, struct hangs *hangs, const struct waiting *root,
+                          uint64_t since)
+{
+    struct finding_key key = {.variant = (int64_t)wait_graph_signature(root)};
+    const struct finding *former = findings_find(&dossier->findings, FINDING_DEADLOCK, key);
+    bool is_back = former && former->severity == SEVERITY_NOTE;
+    struct finding *finding = add_deadlock(&dossier->findings, &hangs->graph, root, since);
+
+    begin_episode(dossier, hangs, finding, root, STUCK_ON_LOCK, since);
+    if (is_back)
+        dossier_announce(dossier, finding);
 }
 
 static void open_hang(struct dossier *dossier, struct hangs *hangs, const struct waiting *thread,
@@ -221,27 +235,33 @@ static bool check_inherited_runtime(struct dossier *dossier, const struct waitin
     return false;
 }
 
+/* Since when the deadlock of which this is the root has stood, or 0 if there is none to report. */
+static uint64_t unreported_deadlock_since(const struct hangs *hangs, const struct waiting *thread)
+{
+    return thread == thread->root && thread->in_deadlock && !has_episode(hangs, thread, true)
+               ? confirmed_since(thread)
+               : 0;
+}
+
 static void check_thread(struct dossier *dossier, struct hangs *hangs, const struct waiting *thread)
 {
     if (thread->gpu_caller && thread->stack_is_fresh && check_inherited_runtime(dossier, thread))
         return;
-    if (is_deadlock(thread->root)) {
-        uint64_t since = thread == thread->root ? confirmed_since(thread) : 0;
-        if (has_lasted(since, hangs, dossier->settings->lock_hang_ns) && !has_episode(hangs, thread, true)) {
-            struct finding *finding = findings_add(&dossier->findings, FINDING_DEADLOCK, since);
-            report_deadlock(finding, &hangs->graph, thread);
-            begin_episode(dossier, hangs, finding, thread, STUCK_ON_LOCK, since);
-        }
-    } else if (thread->stack_is_fresh && !has_episode(hangs, thread->root, false)) {
-        if (has_lasted(thread->exiting_since, hangs,
-                       thread->gpu_caller ? dossier->settings->call_hang_ns
-                                          : dossier->settings->lock_hang_ns))
-            open_hang(dossier, hangs, thread, STUCK_IN_EXIT, thread->exiting_since);
-        else if (is_stuck_on_lock(dossier, hangs, thread))
-            open_hang(dossier, hangs, thread, STUCK_ON_LOCK, MAX(thread->frozen_since, thread->edge_since));
-        else if (thread->gpu_caller && has_lasted(thread->gpu_since, hangs, dossier->settings->call_hang_ns))
-            open_hang(dossier, hangs, thread, STUCK_IN_GPU_CALL, thread->gpu_since);
+    if (thread->root->in_deadlock) {
+        uint64_t since = unreported_deadlock_since(hangs, thread);
+        if (has_lasted(since, hangs, dossier->settings->lock_hang_ns))
+            open_deadlock(dossier, hangs, thread, since);
+        return;
     }
+    if (!thread->stack_is_fresh || has_episode(hangs, thread->root, false))
+        return;
+    uint64_t patience = patience_with(dossier, thread);
+    if (may_be_stuck_in_exit(thread) && has_lasted(thread->exiting_since, hangs, patience))
+        open_hang(dossier, hangs, thread, STUCK_IN_EXIT, thread->exiting_since);
+    else if (has_lasted(locked_since(thread), hangs, patience))
+        open_hang(dossier, hangs, thread, STUCK_ON_LOCK, locked_since(thread));
+    else if (thread->gpu_caller && has_lasted(thread->gpu_since, hangs, dossier->settings->call_hang_ns))
+        open_hang(dossier, hangs, thread, STUCK_IN_GPU_CALL, thread->gpu_since);
 }
 
 /* A thread that finishes, or a process that exits, may have got out since the last look. */
@@ -291,9 +311,9 @@ static void judge(struct dossier *dossier, struct findings *standing, enum occas
     if (!hangs || occasion != OCCASION_INTERRUPTED)
         return;
     FOR_EACH_ITEM(thread, hangs->graph.sorted) {
-        uint64_t since = thread == thread->root && is_deadlock(thread) ? confirmed_since(thread) : 0;
-        if (since && !has_episode(hangs, thread, true))
-            report_deadlock(findings_add(standing, FINDING_DEADLOCK, since), &hangs->graph, thread);
+        uint64_t since = unreported_deadlock_since(hangs, thread);
+        if (since)
+            add_deadlock(standing, &hangs->graph, thread, since);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
+#include "check/wait_words.h"
 #include "model/containers.h"
 #include "stack/query.h"
 #include "stack/unwind.h"
@@ -12,24 +13,32 @@
 #define LONGEST_PERIOD_NS (500 * NS_PER_MS)
 #define SHORTEST_PERIOD_NS (100 * NS_PER_MS)
 #define LONGEST_STACK_AGE_NS (1400 * NS_PER_MS)
-#define CLOSE_LOOKS 3
-#define CLOSE_LOOK_PAUSE_US 100000
+#define LONGEST_IDLE_STACK_AGE_NS (60 * NS_PER_SECOND)
+#define CLOSE_LOOKS 4
+#define CLOSE_LOOK_PAUSE_US 50000
+#define LONGEST_CHAIN 16
 #define STACK_BYTES (128 << 10)
-#define PAGE_BYTES 4096
+
+/* What a thread was doing when its stack was last taken. */
+enum activity { ACTIVITY_OTHER, ACTIVITY_IDLE, ACTIVITY_LOCKING };
 
 /* A thread at the last look. */
 struct memory {
     struct thread_sample sample;
     struct thread_look look;
-    uint64_t round, stack_time;
+    uint64_t round, last_run;
+    struct {
+        uint64_t time, ip, sp;
+        enum activity activity;
+    } taken;
 };
 
 struct looker {
     struct tracer *tracer;
-    uint64_t period, next, round;
+    uint64_t period, next, round, now;
     bool is_close;
     GHashTable *memories; /* by tid */
-    GByteArray *samples;
+    GByteArray *samples, *later_samples;
     uint8_t stack[STACK_BYTES];
 };
 
@@ -44,6 +53,7 @@ struct looker *looker_new(struct tracer *tracer)
     looker->next = monotonic_ns() + SHORTEST_PERIOD_NS;
     looker->memories = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     looker->samples = g_byte_array_new();
+    looker->later_samples = g_byte_array_new();
     return looker;
 }
 
@@ -51,6 +61,7 @@ void looker_free(struct looker *looker)
 {
     g_hash_table_destroy(looker->memories);
     g_byte_array_unref(looker->samples);
+    g_byte_array_unref(looker->later_samples);
     g_free(looker);
 }
 
@@ -76,142 +87,7 @@ static size_t copy_stack(struct looker *looker, const struct thread_sample *samp
     return got > 0 ? (size_t)got : 0;
 }
 
-/* Where a busy thread happens to be is of no interest, and would fill the catalog. */
-static bool may_be_stuck(const struct unwound *unwound, const struct process *process, pid_t tid)
-{
-    for (size_t i = 0; i < unwound->depth; i++) {
-        const struct module *module = unwound->places[i].module;
-        if (module && module->roles & ROLE_GPU_RUNTIME)
-            return true;
-        /* libc calls back from exit(), and from little else but the outermost frames. */
-        if (module && module->roles & ROLE_LIBC && process->origin == PROCESS_ATTACHED && i > 0 &&
-            i + 4 < unwound->depth)
-            return true;
-    }
-    return process->image->teardown.exit_call.tid == tid;
-}
-
-static void take_stack(struct looker *looker, const struct process *process, struct memory *memory,
-                       bool always)
-{
-    const struct thread_sample *sample = &memory->sample;
-    struct stack_copy copy = {sample->registers, sample->hijacks, looker->stack, copy_stack(looker, sample)};
-    struct unwound unwound;
-
-    memory->stack_time = monotonic_ns();
-    if (!copy.size)
-        return;
-    unwind(&unwound, &process->image->layout, &copy);
-    if (always || memory->look.wait != WAIT_NONE || may_be_stuck(&unwound, process, memory->look.tid))
-        memory->look.stack = unwound_stack(&unwound, looker->tracer->analysis->catalog);
-    memory->look.is_elsewhere = !memory->look.stack;
-}
-
-static bool is_same_call(const struct thread_sample *a, const struct thread_sample *b)
-{
-    return a->syscall == b->syscall && a->registers.ip == b->registers.ip &&
-           a->registers.sp == b->registers.sp && a->args[0] == b->args[0];
-}
-
-/* A thread that has not run keeps its stack. One that keeps coming back to a lock is looked at each
- * time, and any other busy one a few times within --hang-after. */
-static void look_at(struct looker *looker, const struct process *process, const struct wait_context *context,
-                    const struct waiter *waiter, struct memory *memory)
-{
-    const struct thread_sample *sample = waiter->sample;
-    bool is_new = memory->round + 1 != looker->round;
-    bool has_run = is_new || memory->sample.run_time != sample->run_time || !sample->state;
-    bool returns_to_lock = !is_new && memory->look.owner && is_same_call(&memory->sample, sample);
-    const struct stack *former = has_run ? NULL : memory->look.stack;
-    uint64_t patience = MIN(looker->tracer->analysis->settings.lock_hang_ns / 4, LONGEST_STACK_AGE_NS);
-
-    memory->sample = *sample;
-    memory->sample.comm[sizeof(sample->comm) - 1] = '\0';
-    memory->round = looker->round;
-    memory->look = (struct thread_look){.tid = (pid_t)sample->tid,
-                                        .run_time = sample->run_time,
-                                        .name = memory->sample.comm,
-                                        .stack = former};
-    waits_classify_call(context, waiter);
-    if (!former &&
-        (looker->is_close || !has_run || returns_to_lock || monotonic_ns() >= memory->stack_time + patience))
-        take_stack(looker, process, memory, looker->is_close);
-    if (memory->look.wait == WAIT_FUTEX && memory->look.stack)
-        waits_classify_futex(waiter);
-    waits_find_owner(context, waiter);
-}
-
-static struct memory *memory_of(struct looker *looker, uint32_t tid)
-{
-    struct memory *memory = g_hash_table_lookup(looker->memories, GUINT_TO_POINTER(tid));
-
-    if (!memory)
-        g_hash_table_insert(looker->memories, GUINT_TO_POINTER(tid), memory = g_new0(struct memory, 1));
-    return memory;
-}
-
-static void complete(struct looker *looker, const struct process *process, const struct wait_context *context,
-                     const struct waiter *waiter)
-{
-    struct memory *memory = memory_of(looker, waiter->sample->tid);
-
-    if (memory->look.stack)
-        return;
-    take_stack(looker, process, memory, true);
-    if (memory->look.wait == WAIT_FUTEX && memory->look.stack) {
-        waits_classify_futex(waiter);
-        waits_find_owner(context, waiter);
-    }
-}
-
-/* Whoever is waited for must show its stack, busy or not. */
-static void look_at_holders(struct looker *looker, const struct process *process,
-                            const struct wait_context *context)
-{
-    const struct waiter *end = context->threads + context->count;
-    g_autoptr(GHashTable) holders = g_hash_table_new(NULL, NULL);
-    bool needs_all = false;
-
-    for (const struct waiter *waiter = context->threads; waiter < end; waiter++) {
-        needs_all |= waiter->look->wait == WAIT_ONCE || waiter->look->wait == WAIT_STATIC_GUARD;
-        if (waiter->look->owner &&
-            (waiter->look->wait != WAIT_JOIN || waiter->look->tid == process->image->teardown.exit_call.tid))
-            g_hash_table_add(holders, GINT_TO_POINTER(waiter->look->owner));
-    }
-    for (const struct waiter *waiter = context->threads; waiter < end; waiter++)
-        if (needs_all || g_hash_table_contains(holders, GINT_TO_POINTER(waiter->look->tid)))
-            complete(looker, process, context, waiter);
-    for (const struct waiter *waiter = context->threads; waiter < end && needs_all; waiter++)
-        if (waiter->look->wait == WAIT_ONCE || waiter->look->wait == WAIT_STATIC_GUARD)
-            waits_infer_owner(context, waiter);
-}
-
-static void look_at_process(struct looker *looker, const struct thread_sample *samples, size_t count,
-                            uint64_t time)
-{
-    const struct dossier *dossier = analysis_running(looker->tracer->analysis, (pid_t)samples->pid);
-
-    if (!dossier)
-        return;
-    g_autofree struct waiter *waiters = g_new(struct waiter, count);
-    g_autofree struct thread_look *looks = g_new(struct thread_look, count);
-    struct wait_context context = {(pid_t)samples->tid, &dossier->process->image->layout, waiters, count,
-                                   .read = read_memory};
-    for (size_t i = 0; i < count; i++)
-        waiters[i] = (struct waiter){&samples[i], &memory_of(looker, samples[i].tid)->look};
-    waits_begin(&context);
-    for (size_t i = 0; i < count; i++)
-        look_at(looker, dossier->process, &context, &waiters[i], memory_of(looker, samples[i].tid));
-    look_at_holders(looker, dossier->process, &context);
-    waits_end(&context);
-
-    for (size_t i = 0; i < count; i++)
-        looks[i] = *waiters[i].look;
-    tracer_feed(looker->tracer, &(struct event){EVENT_THREADS, (pid_t)samples->pid, (pid_t)samples->pid, time,
-                                                .threads = {looks, count}});
-}
-
-static int by_process(const void *a, const void *b)
+static int by_thread(const void *a, const void *b)
 {
     const struct thread_sample *left = a;
     const struct thread_sample *right = b;
@@ -219,43 +95,242 @@ static int by_process(const void *a, const void *b)
     return COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
 }
 
-static size_t read_samples(struct looker *looker)
+/* Returns how many there are, sorted. */
+static size_t read_samples(struct looker *looker, GByteArray *samples)
 {
     const guint chunk = 64 << 10;
     AUTO_CLOSE int fd = helper_ask_about(&looker->tracer->helper, REQUEST_SAMPLE, 0) ?: -1;
     guint used = 0;
 
     for (ssize_t got = fd > 0; got > 0; used += (guint)MAX(got, 0)) {
-        g_byte_array_set_size(looker->samples, used + chunk);
+        g_byte_array_set_size(samples, used + chunk);
         /* The kernel hands back a look that was cut short by time, and goes on at the next read. */
-        while ((got = read(fd, looker->samples->data + used, chunk)) < 0 &&
-               (errno == EAGAIN || errno == EINTR)) {
+        while ((got = read(fd, samples->data + used, chunk)) < 0 && (errno == EAGAIN || errno == EINTR)) {
         }
         if (got < 0)
             return 0;
     }
-    return used / sizeof(struct thread_sample);
+    size_t count = used / sizeof(struct thread_sample);
+    if (count)
+        qsort(samples->data, count, sizeof(struct thread_sample), by_thread);
+    return count;
+}
+
+/* Whether a thread is in a GPU call or in exit(). Where else a busy thread happens to be is of no
+ * interest, and would fill the catalog. */
+static bool is_in_long_call(struct catalog *catalog, const struct unwound *unwound)
+{
+    struct stack *stack = g_alloca(sizeof(*stack) + unwound->depth * sizeof(void *));
+
+    stack->depth = (uint16_t)unwound->depth;
+    for (size_t i = 0; i < unwound->depth; i++) {
+        const struct place *place = stack->frames[i] = &unwound->places[i];
+        if (place->kind == PLACE_RETURN && place->module && place->module->roles & ROLE_LIBC &&
+            !g_strcmp0(place_function(catalog_place(catalog, place->module, place->offset, place->kind)),
+                       "exit"))
+            return true;
+    }
+    return stack_gpu_entry(stack) != 0;
+}
+
+static void take_stack(struct looker *looker, struct wait_context *context, struct memory *memory,
+                       bool keep_if_busy)
+{
+    struct catalog *catalog = looker->tracer->analysis->catalog;
+    const struct thread_sample *sample = &memory->sample;
+    struct thread_look *look = &memory->look;
+    struct stack_copy copy = {sample->registers, sample->hijacks, looker->stack, copy_stack(looker, sample)};
+    struct unwound unwound;
+
+    memory->taken = (typeof(memory->taken)){looker->now, sample->registers.ip, sample->registers.sp,
+                                            look->wait == WAIT_NONE ? ACTIVITY_OTHER : ACTIVITY_IDLE};
+    if (!copy.size)
+        return;
+    unwind(&unwound, context->layout, &copy);
+    bool is_long = is_in_long_call(catalog, &unwound);
+    if (keep_if_busy || is_long || look->wait != WAIT_NONE)
+        look->stack = unwound_stack(&unwound, catalog);
+    look->is_elsewhere = !look->stack;
+    if (look->wait == WAIT_FUTEX && look->stack)
+        waits_classify_futex(context, &(struct waiter){sample, look});
+    if (wait_is_for_lock(look->wait))
+        memory->taken.activity = ACTIVITY_LOCKING;
+    else if (is_long)
+        memory->taken.activity = ACTIVITY_OTHER;
+}
+
+/* Stacks are the dear part of a look. A thread that keeps coming back to a lock shows its own each time,
+ * one that keeps coming back to an idle wait hardly ever, and any other a few times in --hang-after. */
+static bool is_stack_due(const struct looker *looker, const struct memory *memory)
+{
+    uint64_t hang_after = looker->tracer->analysis->settings.lock_hang_ns;
+    uint64_t age = looker->now - memory->taken.time;
+    uint64_t stillness = looker->now - memory->last_run;
+    bool is_back =
+        memory->taken.ip == memory->sample.registers.ip && memory->taken.sp == memory->sample.registers.sp;
+
+    if (looker->is_close || memory->look.wait == WAIT_STOPPED)
+        return looker->is_close;
+    if (is_back && memory->taken.activity == ACTIVITY_IDLE)
+        return age >= LONGEST_IDLE_STACK_AGE_NS || (stillness >= hang_after / 2 && age >= stillness);
+    return stillness || (is_back && memory->taken.activity == ACTIVITY_LOCKING) ||
+           age >= MIN(hang_after / 4, LONGEST_STACK_AGE_NS);
+}
+
+/* A thread that has not run keeps its stack, and only a lock can have changed under it. */
+static void look_at(struct looker *looker, struct wait_context *context, const struct thread_sample *sample,
+                    struct memory *memory)
+{
+    bool has_run = memory->round + 1 != looker->round || memory->sample.run_time != sample->run_time ||
+                   memory->sample.state != sample->state || !sample->state;
+    const struct stack *kept = has_run ? NULL : memory->look.stack;
+    struct waiter waiter = {sample, &memory->look};
+
+    memory->sample = *sample;
+    memory->sample.comm[sizeof(sample->comm) - 1] = '\0';
+    memory->round = looker->round;
+    if (has_run)
+        memory->last_run = looker->now;
+    if (kept && memory->taken.activity != ACTIVITY_LOCKING)
+        return;
+    memory->look = (struct thread_look){
+        .tid = (pid_t)sample->tid, .run_time = sample->run_time, .name = memory->sample.comm, .stack = kept};
+    waits_classify_call(context, &waiter);
+    if (kept && memory->look.wait == WAIT_FUTEX)
+        waits_classify_futex(context, &waiter);
+    else if (!kept && is_stack_due(looker, memory))
+        take_stack(looker, context, memory, looker->is_close);
+}
+
+static struct memory *memory_of(struct looker *looker, pid_t tid)
+{
+    struct memory *memory = g_hash_table_lookup(looker->memories, GINT_TO_POINTER(tid));
+
+    if (!memory)
+        g_hash_table_insert(looker->memories, GINT_TO_POINTER(tid), memory = g_new0(struct memory, 1));
+    return memory;
+}
+
+static struct memory *show_stack(struct looker *looker, struct wait_context *context, pid_t tid)
+{
+    struct memory *memory = memory_of(looker, tid);
+
+    if (!memory->look.stack)
+        take_stack(looker, context, memory, true);
+    return memory;
+}
+
+/* Whoever is waited for must show its stack, busy or not. A plain join may last for good, so it counts
+ * only on the way from a lock, a GPU call or an exit. */
+static void look_at_holders(struct looker *looker, struct wait_context *context)
+{
+    for (size_t i = 0; i < context->count; i++) {
+        const struct thread_look *look = context->threads[i].look;
+        if (!look->owner ||
+            (look->wait == WAIT_JOIN && memory_of(looker, look->tid)->taken.activity == ACTIVITY_IDLE))
+            continue;
+        for (int links = 0; look->owner && links < LONGEST_CHAIN; links++)
+            look = &show_stack(looker, context, look->owner)->look;
+    }
+}
+
+/* Threads that wait in the same way for one initialiser share the answer. */
+static void infer_owners(struct looker *looker, struct wait_context *context)
+{
+    const struct thread_look *last = NULL;
+
+    for (size_t i = 0; i < context->count; i++) {
+        struct thread_look *look = context->threads[i].look;
+        if (!wait_has_inferred_owner(look->wait))
+            continue;
+        for (size_t other = 0; !last && other < context->count; other++)
+            show_stack(looker, context, context->threads[other].look->tid);
+        if (last && last->address == look->address && last->stack == look->stack && last->owner != last->tid)
+            look->owner = last->owner;
+        else
+            waits_infer_owner(context, &context->threads[i]);
+        last = look;
+    }
+}
+
+/* Whether the wait could be part of a proof. One with a timeout is part of none, unless it is alone. */
+static bool hints_at_deadlock(struct looker *looker, const struct thread_look *look)
+{
+    return look->owner_gone || look->owner == look->tid ||
+           (look->owner && !look->has_timeout && memory_of(looker, look->owner)->look.owner);
+}
+
+/* A lock is read a moment after its waiter was seen. By then a busy lock may have gone to that very
+ * thread, or to a new one. So the owner stands only if the waiter has slept through the read. */
+static void confirm_owners(struct looker *looker, const struct wait_context *context)
+{
+    g_autoptr(GPtrArray) doubtful = g_ptr_array_new();
+    struct memory *memory;
+
+    for (size_t i = 0; i < context->count; i++) {
+        const struct thread_look *look = context->threads[i].look;
+        if (hints_at_deadlock(looker, look) &&
+            (memory = memory_of(looker, look->tid))->last_run == looker->now)
+            g_ptr_array_add(doubtful, memory);
+    }
+    size_t count = doubtful->len ? read_samples(looker, looker->later_samples) : 0;
+    FOR_EACH_ITEM(memory, doubtful) {
+        const struct thread_sample *later =
+            count ? bsearch(&memory->sample, looker->later_samples->data, count, sizeof(*later), by_thread)
+                  : NULL;
+        if (later && later->state && later->run_time == memory->sample.run_time)
+            continue;
+        memory->look.wait = WAIT_NONE;
+        memory->look.owner = 0;
+        memory->look.owner_gone = false;
+    }
+}
+
+static void look_at_process(struct looker *looker, const struct thread_sample *samples, size_t count)
+{
+    pid_t pid = (pid_t)samples->pid;
+    const struct layout *layout = tracer_layout(looker->tracer, pid);
+
+    if (!layout)
+        return;
+    g_autofree struct waiter *waiters = g_new(struct waiter, count);
+    g_autofree struct thread_look *looks = g_new(struct thread_look, count);
+    struct wait_context context = {(pid_t)samples->tid, layout, waiters, count, .read = read_memory};
+    for (size_t i = 0; i < count; i++)
+        waiters[i].sample = &samples[i];
+    for (size_t i = 0; i < count; i++) {
+        struct memory *memory = memory_of(looker, (pid_t)samples[i].tid);
+        waiters[i].look = &memory->look;
+        look_at(looker, &context, &samples[i], memory);
+    }
+    look_at_holders(looker, &context);
+    infer_owners(looker, &context);
+    confirm_owners(looker, &context);
+    wait_context_clear(&context);
+
+    for (size_t i = 0; i < count; i++)
+        looks[i] = *waiters[i].look;
+    tracer_feed(looker->tracer,
+                &(struct event){EVENT_THREADS, pid, pid, looker->now, .threads = {looks, count}});
 }
 
 void looker_look(struct looker *looker)
 {
-    uint64_t time = monotonic_ns();
-    size_t count = g_hash_table_size(looker->tracer->traced) ? read_samples(looker) : 0;
-    struct thread_sample *samples = (struct thread_sample *)looker->samples->data;
+    looker->now = monotonic_ns();
+    size_t count = g_hash_table_size(looker->tracer->traced) ? read_samples(looker, looker->samples) : 0;
+    const struct thread_sample *samples = (struct thread_sample *)looker->samples->data;
     const struct memory *memory;
 
     looker->round++;
-    if (count)
-        qsort(samples, count, sizeof(*samples), by_process);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && samples[end].pid == samples[first].pid)
             end++;
-        look_at_process(looker, samples + first, end - first, time);
+        look_at_process(looker, samples + first, end - first);
     }
     FOR_EACH_VALUE(memory, looker->memories)
         if (memory->round != looker->round)
             REMOVE_CURRENT_VALUE(memory);
-    looker->next = time + looker->period;
+    looker->next = looker->now + looker->period;
 }
 
 void looker_look_closely(struct looker *looker)

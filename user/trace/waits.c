@@ -7,104 +7,96 @@
 #include "base/util.h"
 #include "stack/module_file.h"
 #include "stack/query.h"
+#include "trace/locks.h"
 
-#define TASK_ASLEEP 0x3
-#define TASK_STOPPED_OR_TRACED 0xc
+/* From the kernel's linux/sched.h. */
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED_TRACED_OR_FROZEN 0x800c
+
 #define FUTEX_LOCK_PI_2 13
-#define LARGEST_TID (4 << 20)
 #define LIBC_FRAMES 6
+#define LIBC_FRAME_BYTES 512
+#define ONCE_CODE_BYTES 192
 
-/* From glibc's bits/struct_mutex.h, bits/struct_rwlock.h and stdio-lock.h. */
-struct mutex {
-    uint32_t lock, count;
-    int32_t owner;
-    uint32_t users, kind;
-    uint16_t spins, elision;
-    uint64_t robust_list[2];
-};
-
-enum {
-    MUTEX_TYPE = 3,
-    MUTEX_ROBUST = 16,
-    MUTEX_INHERITS_PRIORITY = 32,
-    MUTEX_PROTECTS_PRIORITY = 64,
-    MUTEX_SHARED = 128,
-    MUTEX_ELISION_FLAGS = 256 | 512,
-};
-
-struct rwlock {
-    uint32_t readers, writers, phase_futex, writers_futex, padding[2];
-    int32_t writer, shared;
-};
-
-#define RWLOCK_WRITE_HELD 3
-
-struct stdio_lock {
-    uint32_t lock, count;
-    uint64_t owner;
-};
-
-void waits_begin(struct wait_context *context)
+void wait_context_clear(struct wait_context *context)
 {
-    context->by_own_tid = g_hash_table_new(NULL, NULL);
-    context->by_tid_address = g_hash_table_new(NULL, NULL);
-    context->by_tls = g_hash_table_new(NULL, NULL);
-    for (size_t i = 0; i < context->count; i++) {
-        void *sample = (void *)context->threads[i].sample;
-        g_hash_table_insert(context->by_own_tid, GUINT_TO_POINTER(context->threads[i].sample->own_tid),
-                            sample);
-        g_hash_table_insert(context->by_tid_address,
-                            GSIZE_TO_POINTER(context->threads[i].sample->tid_address), sample);
-        g_hash_table_insert(context->by_tls, GSIZE_TO_POINTER(context->threads[i].sample->tls), sample);
+    for (size_t key = 0; key < THREAD_KEY_COUNT; key++)
+        g_clear_pointer(&context->tids[key], g_hash_table_destroy);
+    g_clear_pointer(&context->first_waiters, g_hash_table_destroy);
+}
+
+pid_t wait_context_find(struct wait_context *context, enum thread_key key, uint64_t value)
+{
+    if (!context->tids[key]) {
+        context->tids[key] = g_hash_table_new(NULL, NULL);
+        for (size_t i = 0; i < context->count; i++) {
+            const struct thread_sample *sample = context->threads[i].sample;
+            const uint64_t values[] = {[BY_OWN_TID] = sample->own_tid,
+                                       [BY_TID_ADDRESS] = sample->tid_address,
+                                       [BY_TLS] = sample->tls};
+            g_hash_table_insert(context->tids[key], GSIZE_TO_POINTER(values[key]),
+                                GUINT_TO_POINTER(sample->tid));
+        }
     }
+    return value ? GPOINTER_TO_INT(g_hash_table_lookup(context->tids[key], GSIZE_TO_POINTER(value))) : 0;
 }
 
-void waits_end(struct wait_context *context)
+static uint32_t futex_operation(const struct thread_sample *sample)
 {
-    g_hash_table_destroy(context->by_own_tid);
-    g_hash_table_destroy(context->by_tid_address);
-    g_hash_table_destroy(context->by_tls);
+    return (uint32_t)sample->args[1] & (uint32_t)FUTEX_CMD_MASK;
 }
 
-static pid_t tid_by(GHashTable *table, uint64_t key)
+static bool takes_pi_futex(const struct thread_sample *sample)
 {
-    const struct thread_sample *sample = key ? g_hash_table_lookup(table, GSIZE_TO_POINTER(key)) : NULL;
-
-    return sample ? (pid_t)sample->tid : 0;
+    return futex_operation(sample) == FUTEX_LOCK_PI || futex_operation(sample) == FUTEX_LOCK_PI_2;
 }
 
 static bool is_futex_wait(const struct thread_sample *sample)
 {
-    uint32_t operation = (uint32_t)sample->args[1] & (uint32_t)FUTEX_CMD_MASK;
+    /* A timed wait that was stopped goes on as restart_syscall, with the same registers. So do poll
+     * and the sleeps, whose arguments look different. */
+    bool is_restarted = sample->syscall == SYS_restart_syscall && sample->args[0] > UINT16_MAX &&
+                        sample->args[1] >= FUTEX_PRIVATE_FLAG && sample->args[1] < 2UL * FUTEX_CLOCK_REALTIME;
 
-    /* A timed wait that a signal interrupted goes on as restart_syscall, with the same registers. */
-    return (sample->syscall == SYS_futex || (sample->syscall == SYS_restart_syscall &&
-                                             sample->args[0] > UINT16_MAX && sample->args[1] < 512)) &&
-           (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET || operation == FUTEX_LOCK_PI ||
-            operation == FUTEX_LOCK_PI_2);
+    return (sample->syscall == SYS_futex || is_restarted) &&
+           (futex_operation(sample) == FUTEX_WAIT || futex_operation(sample) == FUTEX_WAIT_BITSET ||
+            takes_pi_futex(sample));
 }
 
 static bool is_sleep(const struct thread_sample *sample)
 {
-    bool waits_on_nothing =
-        (sample->syscall == SYS_select || sample->syscall == SYS_pselect6) && !(int)sample->args[0];
-
-    return sample->syscall == SYS_nanosleep || sample->syscall == SYS_clock_nanosleep || waits_on_nothing ||
-           (sample->syscall == SYS_restart_syscall && sample->args[0] <= UINT16_MAX);
+    switch (sample->syscall) {
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+        return true;
+    case SYS_select:
+    case SYS_pselect6:
+        return !(int)sample->args[0];
+    case SYS_poll:
+    case SYS_ppoll:
+        return !(int)sample->args[1];
+    case SYS_restart_syscall:
+        return sample->args[0] <= UINT16_MAX;
+    default:
+        return false;
+    }
 }
 
-void waits_classify_call(const struct wait_context *context, const struct waiter *waiter)
+void waits_classify_call(struct wait_context *context, const struct waiter *waiter)
 {
     const struct thread_sample *sample = waiter->sample;
     struct thread_look *look = waiter->look;
 
-    if (sample->state & TASK_STOPPED_OR_TRACED ||
-        (sample->state && sample->syscall < 0 && !(sample->state & 2))) {
+    /* Asleep outside any call is how a frozen cgroup holds a thread that was running. */
+    if (sample->state & TASK_STOPPED_TRACED_OR_FROZEN ||
+        (sample->state & TASK_INTERRUPTIBLE && sample->syscall < 0)) {
         look->wait = WAIT_STOPPED;
-    } else if (is_futex_wait(sample) && (sample->state & TASK_ASLEEP || sample->args[3])) {
+    } else if (is_futex_wait(sample) &&
+               (sample->state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) || sample->args[3])) {
         look->address = sample->args[0];
         look->has_timeout = sample->args[3] != 0;
-        look->owner = tid_by(context->by_tid_address, look->address);
+        look->owner = wait_context_find(context, BY_TID_ADDRESS, look->address);
         look->wait = look->owner ? WAIT_JOIN : WAIT_FUTEX;
     } else if (is_sleep(sample)) {
         look->wait = WAIT_SLEEP;
@@ -115,106 +107,104 @@ void waits_classify_call(const struct wait_context *context, const struct waiter
     }
 }
 
+static bool has_role(const struct place *place, unsigned roles)
+{
+    return place->module && place->module->roles & roles;
+}
+
 static enum wait_kind kind_of_function(const char *name)
 {
     static const struct {
-        const char *part;
+        const char *start;
         enum wait_kind kind;
     } functions[] = {
-        {"pthread_cond_", WAIT_CONDITION}, {"cnd_", WAIT_CONDITION},
-        {"pthread_mutex_", WAIT_MUTEX},    {"mtx_", WAIT_MUTEX},
-        {"pthread_rwlock_", WAIT_RWLOCK},  {"pthread_once", WAIT_ONCE},
-        {"call_once", WAIT_ONCE},          {"__cxa_guard_acquire", WAIT_STATIC_GUARD},
+        {"pthread_cond_", WAIT_CONDITION},
+        {"cnd_", WAIT_CONDITION},
+        {"pthread_mutex_", WAIT_MUTEX},
+        {"mtx_", WAIT_MUTEX},
+        {"pthread_rwlock_", WAIT_RWLOCK},
+        {"pthread_once", WAIT_ONCE},
+        {"call_once", WAIT_ONCE},
+        {"cxa_guard_acquire", WAIT_STATIC_GUARD},
+        {"lll_lock_wait_private", WAIT_STDIO},
     };
 
-    while (name && g_str_has_prefix(name, "_") && !g_str_has_prefix(name, "__cxa"))
-        name++;
-    for (size_t i = 0; name && i < ARRAY_SIZE(functions); i++)
-        if (g_str_has_prefix(name, functions[i].part))
+    if (!name)
+        return WAIT_FUTEX;
+    name += strspn(name, "_");
+    for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+        if (g_str_has_prefix(name, functions[i].start))
             return functions[i].kind;
     return WAIT_FUTEX;
 }
 
 /* A stripped libc names only its exports, and those may have left by a tail jump. The name is then in
- * the caller's call instruction. */
-static size_t find_waiting_call(const struct stack *stack, enum wait_kind *kind)
+ * the caller's call instruction. `caller` receives the index of the frame that made the call. */
+static enum wait_kind kind_by_name(const struct stack *stack, size_t *caller)
 {
-    for (size_t i = 0; stack && i + 1 < MIN(stack->depth, LIBC_FRAMES); i++) {
-        const struct place *place = stack->frames[i];
-        *kind = kind_of_function(place_function(place));
-        if (*kind == WAIT_FUTEX)
-            *kind = kind_of_function(place_names(stack->frames[i + 1])->callee);
-        if (*kind != WAIT_FUTEX || !place->module || !(place->module->roles & (ROLE_PLUMBING | ROLE_LIBC)))
-            return i;
+    for (*caller = 1; *caller < MIN(stack->depth, LIBC_FRAMES); ++*caller) {
+        const struct place *place = stack->frames[*caller - 1];
+        enum wait_kind kind = kind_of_function(place_function(place));
+        if (kind == WAIT_FUTEX)
+            kind = kind_of_function(place_names(stack->frames[*caller])->callee);
+        /* libstdc++ may be linked into anything. pthread_once waits in its own frame; further out, it is
+         * running a routine that waits for something else. */
+        if (kind == WAIT_STATIC_GUARD)
+            return kind;
+        if (!has_role(place, ROLE_PLUMBING | ROLE_LIBC) || (kind == WAIT_ONCE && *caller > 1))
+            break;
+        if (kind != WAIT_FUTEX)
+            return kind;
     }
-    *kind = WAIT_FUTEX;
-    return 0;
+    *caller = 1;
+    return WAIT_FUTEX;
 }
 
-void waits_classify_futex(const struct waiter *waiter)
+/* Tells apart, by the futex call, what the names in a stripped libc do not. */
+static enum wait_kind kind_of_wait(const struct waiter *waiter)
 {
     const struct stack *stack = waiter->look->stack;
-    enum wait_kind kind;
-    size_t at = find_waiting_call(stack, &kind);
+    uint32_t expected = (uint32_t)waiter->sample->args[2];
+    bool is_plain_wait = futex_operation(waiter->sample) == FUTEX_WAIT && !waiter->look->has_timeout;
+    size_t caller;
+    enum wait_kind kind = kind_by_name(stack, &caller);
 
-    /* Code of the program's that runs inside pthread_once may wait for something else. */
-    if (kind != WAIT_FUTEX &&
-        (!at ||
-         (stack->frames[at]->module && stack->frames[at]->module->roles & (ROLE_PLUMBING | ROLE_LIBC)) ||
-         kind == WAIT_STATIC_GUARD))
-        waiter->look->wait = kind;
+    if (stack->depth < 2 || !has_role(stack->frames[0], ROLE_LIBC) ||
+        !g_strcmp0(place_function(stack->frames[0]), "syscall"))
+        return kind == WAIT_STATIC_GUARD ? kind : WAIT_FUTEX;
+    /* A thread that a condition has woken takes the mutex back before it returns. */
+    if (takes_pi_futex(waiter->sample) ||
+        (kind == WAIT_CONDITION && is_plain_wait && (expected == 2 || expected & FUTEX_WAITERS)))
+        return WAIT_MUTEX;
+    /* Only pthread_once waits in a function that has no name and is entered from outside libc. */
+    if (kind == WAIT_FUTEX && is_plain_wait && (expected & 3) == 1 && !place_function(stack->frames[0]) &&
+        !has_role(stack->frames[1], ROLE_LIBC))
+        return WAIT_ONCE;
+    return kind;
 }
 
-static void set_owner(const struct wait_context *context, struct thread_look *look, int32_t own_tid,
-                      bool may_be_elsewhere)
+/* When the kernel refuses a PI mutex, glibc forgets it and sleeps on a zero on its own stack. */
+static bool was_refused(const struct thread_sample *sample)
 {
-    if (own_tid <= 0 || own_tid >= LARGEST_TID)
-        return;
-    look->owner = tid_by(context->by_own_tid, (uint32_t)own_tid);
-    look->owner_gone = !look->owner && !may_be_elsewhere;
+    return futex_operation(sample) == FUTEX_WAIT_BITSET && !(uint32_t)sample->args[2] &&
+           sample->args[0] - sample->registers.sp < LIBC_FRAME_BYTES;
 }
 
-static void read_mutex(const struct wait_context *context, struct thread_look *look)
+static void read_owner(struct wait_context *context, const struct waiter *waiter)
 {
-    const uint32_t known_flags = MUTEX_TYPE | MUTEX_ROBUST | MUTEX_INHERITS_PRIORITY |
-                                 MUTEX_PROTECTS_PRIORITY | MUTEX_SHARED | MUTEX_ELISION_FLAGS;
-    struct mutex mutex;
+    struct thread_look *look = waiter->look;
 
-    if (!context->read(context->pid, look->address, &mutex, sizeof(mutex)) || mutex.kind & ~known_flags ||
-        !mutex.users || mutex.users >= LARGEST_TID ||
-        (!(mutex.kind & MUTEX_ROBUST) && (mutex.robust_list[0] || mutex.robust_list[1])))
-        return;
-    bool word_holds_tid = mutex.kind & (MUTEX_ROBUST | MUTEX_INHERITS_PRIORITY);
-    if (word_holds_tid ? (int32_t)(mutex.lock & FUTEX_TID_MASK) == mutex.owner
-                       : (mutex.lock & 3) == 2 || mutex.kind & MUTEX_PROTECTS_PRIORITY)
-        set_owner(context, look, mutex.owner, mutex.kind & (MUTEX_SHARED | MUTEX_ROBUST));
-}
-
-static void read_rwlock(const struct wait_context *context, struct thread_look *look)
-{
-    struct rwlock lock;
-
-    look->address -=
-        look->address % 8 ? offsetof(struct rwlock, writers_futex) : offsetof(struct rwlock, phase_futex);
-    if (context->read(context->pid, look->address, &lock, sizeof(lock)) && !lock.padding[0] &&
-        !lock.padding[1] && (lock.readers & RWLOCK_WRITE_HELD) == RWLOCK_WRITE_HELD)
-        set_owner(context, look, lock.writer, lock.shared);
-}
-
-/* No function's name gives a stream's lock away, but its owner is a live thread's pthread_t. */
-static void read_stdio_lock(const struct wait_context *context, const struct waiter *waiter)
-{
-    const struct stack *stack = waiter->look->stack;
-    const struct module *module = stack && stack->depth ? stack->frames[0]->module : NULL;
-    struct stdio_lock lock;
-
-    if (!module || !(module->roles & ROLE_LIBC) || (uint32_t)waiter->sample->args[2] != 2 ||
-        !g_strcmp0(place_function(stack->frames[0]), "syscall") ||
-        !context->read(context->pid, waiter->look->address, &lock, sizeof(lock)) || lock.lock != 2 ||
-        lock.count >= LARGEST_TID)
-        return;
-    if ((waiter->look->owner = tid_by(context->by_tls, lock.owner)))
-        waiter->look->wait = WAIT_STDIO;
+    if (look->wait == WAIT_MUTEX && was_refused(waiter->sample)) {
+        look->address = 0;
+    } else if (look->wait == WAIT_MUTEX) {
+        locks_read_mutex(context, look);
+    } else if (look->wait == WAIT_RWLOCK) {
+        locks_read_rwlock(context, look);
+    } else if (look->wait == WAIT_STDIO) {
+        /* libc's other locks, such as malloc's, wait in the same function and record no owner. */
+        look->wait = WAIT_MUTEX;
+        locks_read_stream(context, look);
+    }
 }
 
 static void name_lock(const struct wait_context *context, struct thread_look *look)
@@ -230,72 +220,112 @@ static void name_lock(const struct wait_context *context, struct thread_look *lo
     look->lock_offset = look->lock_name ? distance : 0;
 }
 
-void waits_find_owner(const struct wait_context *context, const struct waiter *waiter)
+static void copy_lock(struct thread_look *look, const struct thread_look *from)
+{
+    look->wait = from->wait;
+    look->address = from->address;
+    look->owner = from->owner;
+    look->owner_gone = from->owner_gone;
+    look->is_loader_lock = from->is_loader_lock;
+    look->lock_name = from->lock_name;
+    look->lock_offset = from->lock_offset;
+}
+
+/* A lock is read once in a look, so that all who wait for it agree on its owner. */
+void waits_classify_futex(struct wait_context *context, const struct waiter *waiter)
 {
     struct thread_look *look = waiter->look;
+    void *word = GSIZE_TO_POINTER(look->address);
 
-    if (look->wait == WAIT_MUTEX)
-        read_mutex(context, look);
-    else if (look->wait == WAIT_RWLOCK)
-        read_rwlock(context, look);
-    else if (look->wait == WAIT_FUTEX)
-        read_stdio_lock(context, waiter);
-    if (look->address && look->wait != WAIT_JOIN)
-        name_lock(context, look);
-}
-
-static bool in_same_function(const struct place *a, const struct place *b)
-{
-    return a == b ||
-           (a->module == b->module && place_function(a) && !g_strcmp0(place_function(a), place_function(b)));
-}
-
-/* Whether the thread is past the gate that `gate` waits at: in the same function, or for pthread_once
- * in any routine that it runs. */
-static bool is_initializing(const struct thread_look *look, const struct place *gate, enum wait_kind kind)
-{
-    enum wait_kind own_kind = WAIT_FUTEX;
-    size_t own_call = look->wait == kind ? find_waiting_call(look->stack, &own_kind) : 0;
-
-    for (size_t i = own_kind == kind ? own_call + 2 : 0; look->stack && i < look->stack->depth; i++) {
-        const struct place *place = look->stack->frames[i];
-        if (kind == WAIT_ONCE ? kind_of_function(place_names(place)->callee) == WAIT_ONCE
-                              : in_same_function(place, gate))
-            return true;
+    if (!context->first_waiters)
+        context->first_waiters = g_hash_table_new(NULL, NULL);
+    const struct thread_look *first = g_hash_table_lookup(context->first_waiters, word);
+    if (first) {
+        copy_lock(look, first);
+        return;
     }
-    return false;
+    look->wait = kind_of_wait(waiter);
+    if (look->wait != WAIT_FUTEX)
+        g_hash_table_insert(context->first_waiters, word, look);
+    read_owner(context, waiter);
+    name_lock(context, look);
 }
 
-static bool passes(const struct stack *stack, const struct place *gate)
+/* A function with a static is often inlined, and its name is then among the place's inner ones. */
+static bool is_in_function_of(const struct place *place, const struct place *gate)
 {
-    for (size_t i = 0; stack && i < stack->depth; i++)
-        if (stack->frames[i] == gate)
+    const struct names *names = place_names(place);
+    const char *function = place_names(gate)->count ? place_names(gate)->frames[0].function : NULL;
+
+    for (size_t i = 0; function && i < names->count; i++)
+        if (!g_strcmp0(names->frames[i].function, function))
             return true;
-    return false;
+    return place == gate;
+}
+
+/* pthread_once calls the routine a few instructions away from where it makes the others wait. */
+static bool runs_once_routine(const struct place *place, const struct place *waiting)
+{
+    return place->kind == PLACE_RETURN && place->module == waiting->module &&
+           !g_strcmp0(place_function(place), place_function(waiting)) &&
+           (place_function(place) ||
+            place->offset - waiting->offset + ONCE_CODE_BYTES < 2UL * ONCE_CODE_BYTES);
+}
+
+/* The frames up to the caller of a thread's own wait show only that it is outside. */
+static size_t first_frame_past_wait(const struct thread_look *look, enum wait_kind kind)
+{
+    size_t caller = 0;
+
+    if (look->wait != kind)
+        return 0;
+    kind_by_name(look->stack, &caller);
+    return caller + 1;
+}
+
+static const struct place *gate_of(const struct thread_look *look)
+{
+    return look->stack->frames[MIN(first_frame_past_wait(look, look->wait), look->stack->depth) - 1];
+}
+
+enum evidence { NOT_INSIDE, MAY_BE_INSIDE, CAME_THE_SAME_WAY };
+
+static enum evidence weigh(const struct thread_look *suspect, const struct thread_look *waiting)
+{
+    const struct place *gate = gate_of(waiting);
+    enum evidence evidence = NOT_INSIDE;
+
+    if (!suspect->stack)
+        return MAY_BE_INSIDE;
+    for (size_t i = first_frame_past_wait(suspect, waiting->wait); i < suspect->stack->depth; i++) {
+        const struct place *place = suspect->stack->frames[i];
+        if (waiting->wait == WAIT_ONCE ? runs_once_routine(place, waiting->stack->frames[0])
+                                       : is_in_function_of(place, gate))
+            evidence = MAY_BE_INSIDE;
+        if (evidence && place == gate)
+            return CAME_THE_SAME_WAY;
+    }
+    return evidence;
 }
 
 void waits_infer_owner(const struct wait_context *context, const struct waiter *waiter)
 {
     struct thread_look *look = waiter->look;
-    enum wait_kind kind;
-    const struct place *gate = look->stack->frames[find_waiting_call(look->stack, &kind) + 1];
-    size_t others = 0;
-    size_t through_same_call = 0;
-    pid_t other = 0;
-    pid_t likeliest = 0;
+    enum evidence best = NOT_INSIDE;
+    const struct thread_look *likeliest = NULL;
 
-    for (const struct waiter *thread = context->threads; thread < context->threads + context->count;
-         thread++) {
-        if (thread->look == look || (thread->look->stack && !is_initializing(thread->look, gate, kind)))
-            continue;
-        others++;
-        other = thread->look->stack ? thread->look->tid : 0;
-        if (passes(thread->look->stack, gate) && ++through_same_call)
-            likeliest = other;
+    for (size_t i = 0; i < context->count; i++) {
+        const struct thread_look *suspect = context->threads[i].look;
+        enum evidence evidence = weigh(suspect, look);
+        if (evidence >= best)
+            likeliest = evidence > best ? suspect : NULL;
+        best = MAX(best, evidence);
     }
-    /* It waits on itself only if nobody else can be the one. */
-    if (!others && is_initializing(look, gate, kind))
-        look->owner = look->tid;
-    else if (others == 1 || through_same_call == 1)
-        look->owner = others == 1 ? other : likeliest;
+    if (!likeliest || !likeliest->stack)
+        return;
+    /* To wait on itself is a deadlock, which is not claimed while anyone else may be the one. */
+    for (size_t i = 0; likeliest == look && i < context->count; i++)
+        if (context->threads[i].look != look && weigh(context->threads[i].look, look))
+            return;
+    look->owner = likeliest->tid;
 }
