@@ -138,14 +138,15 @@ def test_gpu_hang_is_found_by_attaching_afterwards_and_clears():
     assert tracer.findings("hang")[0]["message"].startswith("cleared after ")
 
 
-def expect_quiet_once_started(*command, **options):
-    tracer = attach(start(*command, **options).reach("ready"), options=IMPATIENT)
+def expect_quiet_once_started(*command, flags=(), **options):
+    tracer = attach(start(*command, **options).reach("ready"), options=(*IMPATIENT, *flags))
     outlast_hang_after()
     expect_no_wait_findings(tracer.signal(signal.SIGINT).wait(), status=0)
 
 
-def test_loop_of_short_opencl_waits_is_quiet():
-    expect_quiet_once_started("gpu_waits", "opencl_loop")
+@pytest.mark.parametrize("flags", [(), ("--no-return-probes",)], ids=["all-probes", "no-return-probes"])
+def test_loop_of_short_opencl_waits_is_quiet(flags):
+    expect_quiet_once_started("gpu_waits", "opencl_loop", flags=flags)
 
 
 def test_deadlock_inside_a_driver_is_blamed_on_it():
