@@ -150,6 +150,19 @@ static void runtimes_own_handles_are_not_the_programs_leak(void **state)
     assert_int_equal(actor_totals(*state, "hsa_signal_create", true).live, 50);
 }
 
+/* They may come from many sites, or be a runtime's own. */
+static void handles_whose_stacks_were_lost_do_not_pile_up(void **state)
+{
+    for (unsigned i = 0; i < 50; i++) {
+        CALL(*state, hsa_signal_create, .handle = FIRST + i, .caller = THE_HIP, .has_no_stack = true);
+        CALL(*state, hsa_signal_create, .handle = TEMPORARY, .caller = THE_HIP, .has_no_stack = true);
+        CALL(*state, hsa_signal_destroy, .handle = TEMPORARY, .caller = THE_HIP, .has_no_stack = true);
+        actor_wait(*state, 100);
+    }
+    FEED(*state, EVENT_EXIT);
+    EXPECT_FINDINGS(*state, "note handle-leak 50");
+}
+
 static void leak_names_the_retain_that_no_release_answers(void **state)
 {
     struct act unmatched = {"clRetainMemObject", FIRST, .line = OTHER_LINE};
@@ -196,6 +209,15 @@ static void ring_of_buffers_in_flight_is_a_note(void **state)
     assert_int_equal(actor->announced, 0);
 }
 
+static void ring_that_once_holds_one_more_is_a_note(void **state)
+{
+    turn_ring(*state, 32, 0, 900);
+    keep(*state, 5000);
+    let_go(*state, 5000);
+    turn_ring(*state, 32, 900, 1000);
+    EXPECT_FINDINGS(*state, "note handle-leak 32");
+}
+
 static void full_cache_is_a_note(void **state)
 {
     leak_while_working(*state, 64, 10);
@@ -240,10 +262,12 @@ int main(void)
         ACTOR_TEST(handle_under_the_last_shutdown_is_a_warning),
         ACTOR_TEST(restarted_runtime_may_hand_out_a_leaked_value_again),
         ACTOR_TEST(runtimes_own_handles_are_not_the_programs_leak),
+        ACTOR_TEST(handles_whose_stacks_were_lost_do_not_pile_up),
         ACTOR_TEST(leak_names_the_retain_that_no_release_answers),
         ACTOR_TEST(steady_leak_in_a_running_process_is_told_once),
         ACTOR_TEST(quick_leak_in_a_running_process_is_a_warning),
         ACTOR_TEST(ring_of_buffers_in_flight_is_a_note),
+        ACTOR_TEST(ring_that_once_holds_one_more_is_a_note),
         ACTOR_TEST(full_cache_is_a_note),
         ACTOR_TEST(full_cache_that_evicts_is_a_note),
         ACTOR_TEST(batch_that_is_being_released_is_a_note),

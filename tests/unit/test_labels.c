@@ -30,6 +30,12 @@ static void docker_gives_a_container(void **state UNUSED)
     expect_labels("/system.slice/docker-" ID ".scope", ID, NULL, NULL);
 }
 
+static void podman_gives_a_container_and_no_pod(void **state UNUSED)
+{
+    expect_labels("/machine.slice/libpod-" ID ".scope/container", ID, NULL, NULL);
+    expect_labels("/machine.slice/machine-libpod_pod_" OUTER_ID ".slice/libpod-" ID ".scope", ID, NULL, NULL);
+}
+
 static void kubernetes_gives_a_pod_with_either_cgroup_driver(void **state UNUSED)
 {
     expect_labels("/kubepods/burstable/pod" UID "/" ID, ID, UID, NULL);
@@ -75,6 +81,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(docker_gives_a_container),
+        cmocka_unit_test(podman_gives_a_container_and_no_pod),
         cmocka_unit_test(kubernetes_gives_a_pod_with_either_cgroup_driver),
         cmocka_unit_test(innermost_container_wins),
         cmocka_unit_test(slurm_gives_a_job_under_either_cgroup_version),

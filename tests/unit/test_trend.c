@@ -129,6 +129,12 @@ static void ramp_that_has_been_flat_for_half_the_run_does_not_grow(void **state 
         assert_int_equal(follow(ramp_until, end_ms, 2 * end_ms, 4 * end_ms).growing, 0);
 }
 
+static void ramp_that_has_been_flat_for_a_third_of_the_run_does_not_grow(void **state UNUSED)
+{
+    for (uint64_t end_ms = 2000; end_ms < 30000; end_ms += 1300)
+        assert_int_equal(follow(ramp_until, end_ms, 3 * end_ms / 2, 2 * end_ms).growing, 0);
+}
+
 static void single_step_is_no_growth(void **state UNUSED)
 {
     for (uint64_t step_ms = 500; step_ms < 10000; step_ms += 700)
@@ -141,9 +147,21 @@ static void quick_sawtooth_does_not_grow(void **state UNUSED)
         assert_int_equal(follow(sawtooth, period_ms, 0, 30000).growing, 0);
 }
 
+static void slow_sawtooth_does_not_grow_after_its_first_tooth(void **state UNUSED)
+{
+    for (uint64_t period_ms = 1000; period_ms <= 20000; period_ms += 130)
+        assert_int_equal(follow(sawtooth, period_ms, period_ms, 8 * period_ms).growing, 0);
+}
+
 static void sawtooth_whose_floor_rises_grows(void **state UNUSED)
 {
     expect_growth(follow(rising_sawtooth, 500, 10000, 60000));
+}
+
+static void noise_does_not_grow(void **state UNUSED)
+{
+    for (uint64_t seed = 0; seed < 200; seed++)
+        assert_int_equal(follow(noise, seed, 0, 20000).growing, 0);
 }
 
 static void ramp_under_noise_grows(void **state UNUSED)
@@ -173,9 +191,12 @@ int main(void)
         cmocka_unit_test(growth_says_how_much_and_for_how_long),
         cmocka_unit_test(ramp_after_a_long_calm_grows),
         cmocka_unit_test(ramp_that_has_been_flat_for_half_the_run_does_not_grow),
+        cmocka_unit_test(ramp_that_has_been_flat_for_a_third_of_the_run_does_not_grow),
         cmocka_unit_test(single_step_is_no_growth),
         cmocka_unit_test(quick_sawtooth_does_not_grow),
+        cmocka_unit_test(slow_sawtooth_does_not_grow_after_its_first_tooth),
         cmocka_unit_test(sawtooth_whose_floor_rises_grows),
+        cmocka_unit_test(noise_does_not_grow),
         cmocka_unit_test(ramp_under_noise_grows),
         cmocka_unit_test(silence_and_a_clock_that_runs_back_are_no_growth),
     };

@@ -66,6 +66,17 @@ static void creator_that_is_passed_on_to_another_counts_once(void **state)
     assert_int_equal(actor_totals(*state, "clCreateCommandQueue", true).created, 0);
 }
 
+static void wrapper_may_make_a_call_of_its_own_before_it_passes_one_on(void **state)
+{
+    for (int jumps = false; jumps <= true; jumps++) {
+        pass_on(*state, "clCreateCommandQueue", (struct act){.handle = QUEUE, .caller = THE_WRAPPER});
+        CALL(*state, clReleaseCommandQueue, .handle = QUEUE, .library = THE_WRAPPER);
+        CALL(*state, clFinish, .uses = QUEUE, .caller = THE_WRAPPER);
+        CALL(*state, clReleaseCommandQueue, .handle = QUEUE, .caller = jumps ? THE_PROGRAM : THE_WRAPPER);
+        EXPECT_FINDINGS(*state, "");
+    }
+}
+
 static void programs_own_call_to_each_library_counts(void **state)
 {
     CALL(*state, clCreateBuffer, .handle = BUFFER);
@@ -105,6 +116,7 @@ int main(void)
         WRAPPER_TEST(tail_jump_counts_once),
         WRAPPER_TEST(call_without_stacks_counts_once),
         WRAPPER_TEST(creator_that_is_passed_on_to_another_counts_once),
+        WRAPPER_TEST(wrapper_may_make_a_call_of_its_own_before_it_passes_one_on),
         WRAPPER_TEST(programs_own_call_to_each_library_counts),
         WRAPPER_TEST(call_in_another_thread_is_not_passed_on),
         WRAPPER_TEST(call_into_another_api_is_the_runtimes_own),

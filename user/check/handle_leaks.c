@@ -138,7 +138,8 @@ static struct finding *describe(struct findings *standing, const struct group *g
 
 static bool site_grows(const struct handle_site *site, uint64_t now, struct growth *growth)
 {
-    return site->trend && !site->kind.by_runtime && trend_grows(site->trend, now, LEAK_LEAST_COUNT, growth);
+    return site->stack && site->trend && !site->kind.by_runtime &&
+           trend_grows(site->trend, now, LEAK_LEAST_COUNT, growth);
 }
 
 static void add_growth(struct finding *finding, const struct growth *growth)
@@ -154,7 +155,8 @@ static bool was_still_rising(const struct handle_site *site, uint64_t oldest, ui
 {
     bool some_were_released = site->totals.created > site->totals.live;
 
-    return site->created_at_peak * 4 >= site->totals.created * 3 && site->totals.live * 4 >= site->peak * 3 &&
+    return site->created_at_height * 4 >= site->totals.created * 3 &&
+           site->totals.live * 4 >= site->peak * 3 &&
            (some_were_released ||
             time_between(site->time_of_peak, now) < MAX(NS_PER_SECOND / 2, time_between(oldest, now) / 4));
 }
@@ -165,7 +167,8 @@ static void judge_group(struct findings *standing, const struct group *group, en
     const struct api *api = api_get(group->site->kind.api);
     struct finding *finding = describe(standing, group, occasion);
     bool finished = occasion == OCCASION_FINISHED;
-    bool leaked_on = kept_leaking(group->count, &group->stretches) &&
+    /* Handles without a stack may come from many sites, or be a runtime's own. */
+    bool leaked_on = group->site->stack && kept_leaking(group->count, &group->stretches) &&
                      (finished || was_still_rising(group->site, group->created.time, now));
     struct growth growth;
     bool grows = group->count >= LEAK_LEAST_COUNT && site_grows(group->site, now, &growth);

@@ -12,14 +12,16 @@ bool call_is_by_runtime(const struct stack *stack)
     return module_is_runtime(stack_caller(stack));
 }
 
-bool call_is_passed_on(const struct process *process, const struct event *event)
+static bool is_called_within_api(const struct stack *stack, enum api_id api)
+{
+    return call_is_by_runtime(stack) && stack_caller(stack)->roles & 1u << api;
+}
+
+static bool repeats(const struct event *event, const struct call_in_progress *outer)
 {
     const struct call_event *inner = &event->call;
-    enum api_id api = api_of_call(inner->call);
-    const struct thread *thread = api == API_LIBC ? NULL : threads_find(&process->threads, event->tid);
-    const struct call_in_progress *outer = thread && thread->calls ? &thread->calls->last[api] : NULL;
 
-    if (!outer || !outer->deed.time || inner->sp > outer->sp || inner->handle != outer->handle ||
+    if (!outer->deed.time || inner->sp > outer->sp || inner->handle != outer->handle ||
         (inner->call == outer->call && inner->library == outer->library))
         return false;
     const struct call *row = call_by_id(inner->call);
@@ -33,7 +35,20 @@ bool call_is_passed_on(const struct process *process, const struct event *event)
     if (inner->sp == outer->sp)
         return event->stack->depth > 1 && outer->deed.stack->depth > 1 &&
                event->stack->frames[1] == outer->deed.stack->frames[1];
-    return call_is_by_runtime(event->stack) && stack_caller(event->stack)->roles & 1u << api;
+    return is_called_within_api(event->stack, api_of_call(inner->call));
+}
+
+bool call_is_passed_on(const struct process *process, const struct event *event)
+{
+    enum api_id api = api_of_call(event->call.call);
+    const struct thread *thread = api == API_LIBC ? NULL : threads_find(&process->threads, event->tid);
+
+    if (!thread || !thread->calls)
+        return false;
+    /* A wrapper may make calls of its own first. */
+    const struct call_in_progress *outermost = &thread->calls->last_from_outside[api];
+    return repeats(event, &thread->calls->last[api]) ||
+           (repeats(event, outermost) && stack_is_inside(event->stack, outermost->deed.stack));
 }
 
 static void begin(struct process *process, const struct event *event)
@@ -48,6 +63,8 @@ static void begin(struct process *process, const struct event *event)
         thread->calls = g_new0(struct thread_calls, 1);
     struct thread_calls *calls = thread->calls;
     calls->last[api_of_call(call->call)] = entry;
+    if (!is_called_within_api(event->stack, api_of_call(call->call)))
+        calls->last_from_outside[api_of_call(call->call)] = entry;
     if (!call->awaits_return)
         return;
     /* The oldest makes room: it was left by a longjmp, or its handle will count as unknown. */
@@ -262,6 +279,8 @@ static bool finish(struct process *process, const struct event *event, struct ca
     memmove(&calls->pending[at], &calls->pending[at + 1], (--calls->depth - at) * sizeof(*entry));
     if (calls->last[api_of_call(entry->call)].sp == entry->sp)
         calls->last[api_of_call(entry->call)].awaits_return = false;
+    if (calls->last_from_outside[api_of_call(entry->call)].sp == entry->sp)
+        calls->last_from_outside[api_of_call(entry->call)].awaits_return = false;
     return true;
 }
 

@@ -145,8 +145,11 @@ static void count_live(struct handles *handles, const struct handle *handle, int
     handles->peak_device_bytes = MAX(handles->peak_device_bytes, handles->device_bytes);
     if (site->totals.live > site->peak) {
         site->peak = site->totals.live;
-        site->created_at_peak = site->totals.created;
         site->time_of_peak = time;
+    }
+    if (site->totals.live > site->height + site->height / 4) {
+        site->height = site->totals.live;
+        site->created_at_height = site->totals.created;
     }
     if (!site->trend && site->totals.live >= TREND_FROM_LIVE)
         site->trend = g_new0(struct trend, 1);

@@ -31,8 +31,9 @@ struct handle_site {
     struct handle_kind kind;
     const struct stack *stack;
     struct handle_totals totals;
-    uint64_t peak, created_at_peak, time_of_peak;
-    struct trend *trend; /* of the live count; NULL until a few are live at once */
+    uint64_t peak, time_of_peak;
+    uint64_t height, created_at_height; /* the peak, as of its last rise by over a quarter */
+    struct trend *trend;                /* of the live count; NULL until a few are live at once */
 };
 
 struct retain {

@@ -54,6 +54,7 @@ struct thread {
 
 struct thread_calls {
     struct call_in_progress last[GPU_API_COUNT];
+    struct call_in_progress last_from_outside[GPU_API_COUNT]; /* not made by a library of that API */
     size_t depth;
     struct call_in_progress pending[MAX_NESTED_CALLS];
     uint64_t contexts[MAX_NESTED_CONTEXTS]; /* the current one first; 0 if unknown */

@@ -56,18 +56,21 @@ static bool rises_in_groups_of(const struct trend *trend, unsigned size, uint64_
     unsigned first = trend->current - RISING_GROUPS * size;
     uint64_t base = lowest(trend, first, size);
     uint64_t low = base;
+    uint64_t low_before = base;
 
     for (unsigned group = 1; group < RISING_GROUPS; group++) {
         uint64_t next = lowest(trend, first + group * size, size);
         /* The last rise must not be a mere trace of the earlier ones: that is levelling off. */
         if (next <= low || (group == RISING_GROUPS - 1 && (next - low) * 4 * RISING_GROUPS < next - base))
             return false;
+        low_before = low;
         low = next;
     }
-    /* What only climbs back to where it has been before is a cycle. */
+    /* What only climbs back to where it has been before is a cycle. Windows hide the tips of
+     * earlier teeth, so the last two groups must both be higher. */
     for (unsigned i = 0; i < first; i++)
         base = MAX(base, trend->lows[i]);
-    if (trend->value < low || low <= base || trend->lows[trend->current] < base + least)
+    if (trend->lows[trend->current] <= low || low_before <= base || low < base + least)
         return false;
     *growth = (struct growth){trend->lows[trend->current] - lowest(trend, first, size),
                               (uint64_t)RISING_GROUPS * size * trend->width};

@@ -28,7 +28,8 @@ char *labels_pod_uid(const char *cgroup)
 {
     for (const char *at = cgroup; (at = strstr(at, "pod"));) {
         at += strlen("pod");
-        if (strspn(at, HEX_DIGITS "-_") >= POD_UID_LENGTH)
+        /* Podman's "libpod-ID" has no dash after eight digits. */
+        if (strspn(at, HEX_DIGITS) == 8 && strspn(at, HEX_DIGITS "-_") >= POD_UID_LENGTH)
             return g_strdelimit(g_strndup(at, POD_UID_LENGTH), "_", '-');
     }
     return NULL;
