@@ -1,11 +1,11 @@
 """These tests run by the rules of the end-to-end tests, whose conftest this imports."""
 
-from pathlib import Path
-
 import pytest
 
-from artifacts import built
 from conftest import pytest_collection_modifyitems, scratch, tracing_works  # noqa: F401
+
+# isort: split
+from artifacts import built
 from harness import tool
 
 
@@ -13,4 +13,4 @@ from harness import tool
 def unpacked(scratch):  # noqa: F811
     """The root of the Debian package's files."""
     tool("dpkg-deb", "--extract", built("gputrace_*.deb"), scratch / "root")
-    return Path(scratch / "root")
+    return scratch / "root"

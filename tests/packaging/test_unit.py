@@ -38,7 +38,10 @@ def test_exposure_is_at_most_3_of_10():
 
 def boot_with_the_package(drop_ins):
     """Starts a systemd that knows the package's unit alone. Returns a command that runs others beside it."""
-    assert Process("dpkg", "--install", built("gputrace_*.deb")).wait().status == 0
+    # With an empty database, since reading the host's takes a guest minutes.
+    Path("dpkg").mkdir()
+    dpkg = ("dpkg", f"--admindir={Path('dpkg').absolute()}", "--force-depends", "--force-unsafe-io")
+    tool(*dpkg, "--install", built("gputrace_*.deb"))
     assert not list(Path("/etc/systemd/system").glob(f"*/{NAME}")), "the unit must not be enabled"
     units = Path("units").absolute()
     (units / f"{NAME}.d").mkdir(parents=True)
