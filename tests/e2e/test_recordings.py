@@ -61,6 +61,26 @@ def test_replay_names_an_address_that_is_in_no_stack():
     assert again.report == live.report
 
 
+def test_replay_names_an_exit_handler_that_has_left_the_stack():
+    live = trace("teardown", "in_early_handler", options=RECORD)
+    again = replay(RECORDING)
+    assert "which has left the stack" in again.text
+    assert again.report == live.report
+
+
+def test_replay_has_the_names_that_debuginfod_gave(scratch):
+    app = copy("threads", "app")
+    debug = Path("server/buildid", re.search(r"Build ID: (\w+)", tool("readelf", "-n", app))[1], "debuginfo")
+    debug.parent.mkdir(parents=True)
+    tool("objcopy", "--only-keep-debug", app, debug)
+    tool("strip", app)
+    env = {"DEBUGINFOD_URLS": f"file://{scratch}/server", "DEBUGINFOD_CACHE_PATH": scratch / "cache"}
+    live = launch(app, "leak_and_wait", options=RECORD, env=env).resume().wait()
+    again = replay(RECORDING)
+    assert again.expect_one("thread-leak").stack("created").passes("leak-thread")
+    assert again.report == live.report
+
+
 def test_replay_needs_neither_privileges_nor_the_program():
     app = copy("threads", "app")
     launch(app, "leak_and_wait", options=RECORD).resume().wait()

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "api/spec.h"
 #include "base/words.h"
 #include "record/encoder.h"
 
@@ -22,6 +23,7 @@ struct recorder {
     ZSTD_CCtx *packer;
     GByteArray *packed;
     struct encoder encoder;
+    GHashTable *exit_handlers; /* from a dossier to the address of its latest */
     uint64_t most_bytes, written;
     size_t chunk_bytes;
     uint64_t held, dropped; /* events, not counting ticks */
@@ -132,21 +134,48 @@ static void record_event(void *context, const struct event *event)
         recorder_flush(recorder);
 }
 
-/* A crash in unloaded code is told by the name of its address, which is in no stack. */
-static void name_unloaded_code(void *context, const struct dossier *dossier, const struct event *event)
+/* Two checks name an address that is in no stack. A replay has no files to look it up in. */
+
+static void define_address(struct recorder *recorder, const struct loaded *loaded, uint64_t address)
+{
+    if (loaded && address >= loaded->start && address < loaded->end)
+        encoder_define_place(&recorder->encoder, catalog_place(recorder->analysis->catalog, loaded->module,
+                                                               address - loaded->bias, PLACE_EXACT));
+}
+
+static void define_unloaded_code(struct recorder *recorder, const struct image *image, uint64_t address)
+{
+    for (size_t i = 0; i < MIN(image->unloaded_count, MAX_UNLOADED); i++)
+        define_address(recorder, &image->unloaded[i].loaded, address);
+}
+
+static void define_exit_handler(struct recorder *recorder, const struct dossier *dossier)
+{
+    uint64_t handler = GPOINTER_TO_SIZE(g_hash_table_lookup(recorder->exit_handlers, dossier));
+
+    if (handler)
+        define_address(recorder, layout_at(&dossier->process->image->layout, handler), handler);
+}
+
+/* A program may have thousands of exit handlers, so only one that faults or calls a runtime is named. */
+static void define_loose_places(void *context, const struct dossier *dossier, const struct event *event)
 {
     struct recorder *recorder = context;
-    const struct image *image = dossier->process->image;
+    bool is_call = event->type == EVENT_CALL;
 
-    if (event->type != EVENT_SIGNAL || !event->signal.has_address || recorder->state != RECORDER_WRITING)
+    if (recorder->state != RECORDER_WRITING)
         return;
-    for (size_t i = 0; i < MIN(image->unloaded_count, MAX_UNLOADED); i++) {
-        const struct loaded *gone = &image->unloaded[i].loaded;
-        uint64_t address = event->signal.address;
-        if (address >= gone->start && address < gone->end)
-            encoder_define_place(&recorder->encoder, catalog_place(recorder->analysis->catalog, gone->module,
-                                                                   address - gone->bias, PLACE_EXACT));
-    }
+    if (is_call && call_by_id(event->call.call)->action == CALL_RUNS_EXIT_HANDLER)
+        g_hash_table_insert(recorder->exit_handlers, (void *)dossier, GSIZE_TO_POINTER(event->call.target));
+    if (event->type == EVENT_SIGNAL || (is_call && api_of_call(event->call.call) < GPU_API_COUNT))
+        define_exit_handler(recorder, dossier);
+    if (event->type == EVENT_SIGNAL && event->signal.has_address)
+        define_unloaded_code(recorder, dossier->process->image, event->signal.address);
+}
+
+static void forget_process(void *context, const struct dossier *dossier)
+{
+    g_hash_table_remove(((struct recorder *)context)->exit_handlers, dossier);
 }
 
 static void write_beginning(struct recorder *recorder)
@@ -170,6 +199,7 @@ struct recorder *recorder_new(struct analysis *analysis, FILE *file, uint64_t mo
     recorder->most_bytes = MAX(most_bytes, RECORDING_LEAST_LIMIT);
     recorder->chunk_bytes = MIN(CHUNK_BYTES, recorder->most_bytes / LEAST_CHUNKS);
     recorder->packed = g_byte_array_new();
+    recorder->exit_handlers = g_hash_table_new(NULL, NULL);
     recorder->packer = ZSTD_createCCtx();
     encoder_init(&recorder->encoder, analysis->catalog);
     if (recorder->packer) {
@@ -179,8 +209,8 @@ struct recorder *recorder_new(struct analysis *analysis, FILE *file, uint64_t mo
     } else {
         fail(recorder, ENOMEM);
     }
-    analysis_listen(analysis,
-                    (struct listener){recorder, .event = record_event, .applying = name_unloaded_code});
+    analysis_listen(analysis, (struct listener){recorder, .event = record_event,
+                                                .applying = define_loose_places, .ended = forget_process});
     return recorder;
 }
 
@@ -195,13 +225,25 @@ static char *describe_shortfall(const struct recorder *recorder)
                            g_strerror(recorder->error), recorder->dropped);
 }
 
+/* These follow the end: a download can take long, and the recording is whole without them. */
+static void add_downloaded_names(struct recorder *recorder)
+{
+    struct encoder *encoder = &recorder->encoder;
+
+    catalog_allow_download(recorder->analysis->catalog);
+    encoder->named = 0;
+    for (bool more = true; more && recorder->state == RECORDER_WRITING;) {
+        more = encoder_name_next_place(encoder);
+        if (encoder->definitions->len >= (more ? recorder->chunk_bytes : 1) &&
+            !write_chunk(recorder, encoder->definitions, recorder->most_bytes))
+            return;
+    }
+}
+
 const char *recorder_finish(struct recorder *recorder)
 {
     if (recorder->is_finished)
         return recorder->shortfall;
-    recorder_flush(recorder);
-    /* Debug files that were downloaded at the end give better names. */
-    recorder->encoder.named = 0;
     recorder_flush(recorder);
     if (recorder->state == RECORDER_CAPPED)
         write_end(recorder, (struct end_entry){recorder->most_bytes, recorder->dropped});
@@ -210,6 +252,8 @@ const char *recorder_finish(struct recorder *recorder)
     recorder->is_finished = true;
     if (recorder->state != RECORDER_WRITING)
         recorder->shortfall = describe_shortfall(recorder);
+    else
+        add_downloaded_names(recorder);
     return recorder->shortfall;
 }
 
@@ -220,6 +264,7 @@ void recorder_free(struct recorder *recorder)
     encoder_clear(&recorder->encoder);
     ZSTD_freeCCtx(recorder->packer);
     g_byte_array_unref(recorder->packed);
+    g_hash_table_destroy(recorder->exit_handlers);
     g_free(recorder->shortfall);
     g_free(recorder);
 }

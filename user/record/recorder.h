@@ -14,7 +14,7 @@ struct recorder *recorder_new(struct analysis *analysis, FILE *file, uint64_t mo
 /* Puts all events so far into the file. The recorder also does this by itself, on ticks. */
 void recorder_flush(struct recorder *recorder);
 
-/* Marks the recording as whole, and ignores later events. Returns NULL, or what was dropped and
- * why, with the remedy; that lives as long as the recorder. */
+/* Marks the recording as whole, ignores later events, and adds the names that catalog_allow_download()
+ * brings. Returns NULL, or what was dropped and why, with the remedy; that lives as long as the recorder. */
 const char *recorder_finish(struct recorder *recorder);
 void recorder_free(struct recorder *recorder);

@@ -174,7 +174,7 @@ static void take_entry(struct replay *replay)
     uint64_t type = cursor_varint(&replay->rest);
     struct cursor body = cursor_sized(&replay->rest);
     bool is_good = !body.failed && (type == ENTRY_SETTINGS) == !replay->analysis &&
-                   (!replay->has_ended || type == ENTRY_END);
+                   (!replay->has_ended || type == ENTRY_END || type == ENTRY_NAMES);
 
     if (is_good && type >= ENTRY_FIRST_EVENT)
         is_good = take_event(replay, type, &body);
