@@ -200,3 +200,11 @@ def test_the_exporter_fails_when_its_helper_dies_so_that_it_is_restarted():
     os.kill(exporter.descendant("gputrace-helper"), signal.SIGKILL)
     assert exporter.wait().status == 125
     assert "tracing failed" in exporter.stderr
+
+
+def test_the_helper_is_forked_before_any_thread_could_hold_a_lock():
+    exporter = Exporter(ready("crashes"), options=("--report-dir", "reports"))
+    threads = {int(tid) for tid in os.listdir(f"/proc/{exporter.pid}/task")} - {exporter.pid}
+    helper = exporter.descendant("gputrace-helper")
+    wrap = int(Path("/proc/sys/kernel/pid_max").read_text())
+    assert (helper - exporter.pid) % wrap < min((tid - exporter.pid) % wrap for tid in threads)

@@ -57,18 +57,19 @@ static char *exporter_open(struct exporter *exporter, const struct options *opti
 
     if (error)
         return error;
-    if (settings->report_dir) {
-        struct report_dir *dir = report_dir_open(settings->report_dir, settings->report_dir_bytes, &error);
-        if (!dir)
-            return error;
-        exporter->files = spool_new(report_dir_write, dir, report_dir_close);
-    }
-    exporter->log = spool_new(write_log_line, NULL, NULL);
+    struct report_dir *dir = settings->report_dir
+                                 ? report_dir_open(settings->report_dir, settings->report_dir_bytes, &error)
+                                 : NULL;
+    if (error)
+        return error;
     exporter->catalog = catalog_new(options->max_stacks);
     exporter->analysis = analysis_new(exporter->catalog, options->limits, options->checks);
+    exporter->tracer = tracer_start(exporter->analysis, options->helper, &error);
+    /* No thread may be older than the helper: it is a fork, and would inherit the thread's locks. */
+    exporter->files = dir ? spool_new(report_dir_write, dir, report_dir_close) : NULL;
+    exporter->log = spool_new(write_log_line, NULL, NULL);
     exporter->roster = roster_new(exporter->analysis, settings->roster, exporter->log, exporter->files);
     exporter->recently_mapped = g_hash_table_new(NULL, NULL);
-    exporter->tracer = tracer_start(exporter->analysis, options->helper, &error);
     return error;
 }
 
