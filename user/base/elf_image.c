@@ -233,7 +233,7 @@ void elf_image_visit_symtab(const struct elf_image *image, elf_symbol_visitor *v
     elf_end(elf);
 }
 
-uint64_t elf_image_function_size(const struct elf_image *image, uint64_t address)
+bool elf_image_find_unwind_entry(const struct elf_image *image, uint64_t address, struct unwind_entry *found)
 {
     /* The encodings that every linker uses for .eh_frame_hdr's sorted table. */
     static const uint8_t usual[4] = {1, 0x1b, 0x03, 0x3b};
@@ -244,21 +244,34 @@ uint64_t elf_image_function_size(const struct elf_image *image, uint64_t address
         uint32_t count;
     } header;
 
+    *found = (struct unwind_entry){0};
     if (!segment || !elf_image_copy(image, segment->p_vaddr, &header, sizeof(header)) ||
         memcmp(header.encodings, usual, sizeof(usual)) != 0)
-        return 0;
-    uint64_t size = 0;
+        return false;
     for (uint32_t low = 0, high = header.count; low < high;) {
         uint32_t middle = low + (high - low) / 2;
-        int32_t start;
-        if (!elf_image_copy(image, segment->p_vaddr + sizeof(header) + middle * 8ULL, &start, sizeof(start)))
-            return 0;
-        if (segment->p_vaddr + (uint64_t)(int64_t)start > address) {
-            size = segment->p_vaddr + (uint64_t)(int64_t)start - address;
+        struct {
+            int32_t function, fde;
+        } row;
+        if (!elf_image_copy(image, segment->p_vaddr + sizeof(header) + middle * sizeof(row), &row,
+                            sizeof(row)))
+            return false;
+        if (segment->p_vaddr + (uint64_t)(int64_t)row.function > address) {
+            found->next_function = segment->p_vaddr + (uint64_t)(int64_t)row.function;
             high = middle;
         } else {
+            found->fde = segment->p_vaddr + (uint64_t)(int64_t)row.fde;
             low = middle + 1;
         }
     }
-    return size;
+    return true;
+}
+
+uint64_t elf_image_function_size(const struct elf_image *image, uint64_t address)
+{
+    struct unwind_entry entry;
+
+    return elf_image_find_unwind_entry(image, address, &entry) && entry.next_function
+               ? entry.next_function - address
+               : 0;
 }

@@ -38,5 +38,14 @@ void elf_image_visit_exports(const struct elf_image *image, elf_symbol_visitor *
 /* The defined symbols of .symtab, where a statically linked library shows. */
 void elf_image_visit_symtab(const struct elf_image *image, elf_symbol_visitor *visit, void *context);
 
+/* Addresses, each 0 if there is none. */
+struct unwind_entry {
+    uint64_t fde; /* of the last function that starts at or before the address */
+    uint64_t next_function;
+};
+
+/* Returns false if the file has no usable .eh_frame_hdr. */
+bool elf_image_find_unwind_entry(const struct elf_image *image, uint64_t address, struct unwind_entry *found);
+
 /* How far it is from `address` to the next function that has unwind information; 0 if unknown. */
 uint64_t elf_image_function_size(const struct elf_image *image, uint64_t address);

@@ -4,12 +4,14 @@
 #include <glib.h>
 
 #include "base/util.h"
+#include "stack/fde_excerpt.h"
 #include "stack/safe_elf.h"
 
 #define MAX_OPS 64
 
 struct cfi {
-    Elf *elf;
+    const struct elf_image *image;
+    Elf *elf; /* only for a file without an index, which is read whole */
     Dwarf_CFI *table;
     GHashTable *rows;
 };
@@ -26,12 +28,11 @@ static void free_row(void *data)
     g_free(row);
 }
 
-struct cfi *cfi_open(int fd)
+struct cfi *cfi_open(const struct elf_image *image)
 {
     struct cfi *cfi = g_new0(struct cfi, 1);
 
-    cfi->elf = safe_elf_open(fd);
-    cfi->table = cfi->elf ? dwarf_getcfi_elf(cfi->elf) : NULL;
+    cfi->image = image;
     cfi->rows = g_hash_table_new_full(NULL, NULL, NULL, free_row);
     return cfi;
 }
@@ -106,12 +107,38 @@ static struct cfi_row *read_row(Dwarf_CFI *table, uint64_t address)
     return row;
 }
 
+static struct cfi_row *read_row_of_fde(const struct elf_image *image, uint64_t fde, uint64_t address)
+{
+    size_t size = 0;
+    g_autofree char *excerpt = fde ? fde_excerpt(image, fde, &size) : NULL;
+
+    elf_version(EV_CURRENT);
+    Elf *elf = excerpt ? elf_memory(excerpt, size) : NULL;
+    Dwarf_CFI *table = elf ? dwarf_getcfi_elf(elf) : NULL;
+    struct cfi_row *row = read_row(table, address);
+    if (table)
+        dwarf_cfi_end(table);
+    elf_end(elf);
+    return row;
+}
+
+static struct cfi_row *find_row(struct cfi *cfi, uint64_t address)
+{
+    struct unwind_entry entry;
+
+    if (elf_image_find_unwind_entry(cfi->image, address, &entry))
+        return read_row_of_fde(cfi->image, entry.fde, address);
+    if (!cfi->elf && (cfi->elf = safe_elf_open(cfi->image->fd)))
+        cfi->table = dwarf_getcfi_elf(cfi->elf);
+    return read_row(cfi->table, address);
+}
+
 const struct cfi_row *cfi_row_at(struct cfi *cfi, uint64_t address)
 {
     void *row;
 
     if (!g_hash_table_lookup_extended(cfi->rows, GSIZE_TO_POINTER(address), NULL, &row)) {
-        row = read_row(cfi->table, address);
+        row = find_row(cfi, address);
         g_hash_table_insert(cfi->rows, GSIZE_TO_POINTER(address), row);
     }
     return row;

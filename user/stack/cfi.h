@@ -3,6 +3,7 @@
 
 #include <elfutils/libdw.h>
 
+#include "base/elf_image.h"
 #include "stack/x86_registers.h"
 
 enum rule_kind {
@@ -28,8 +29,8 @@ struct cfi_row {
     struct rule registers[REGISTER_COUNT];
 };
 
-/* `fd` is borrowed. A file without usable CFI has no rows. */
-struct cfi *cfi_open(int fd);
+/* `image` is borrowed. A file without usable CFI has no rows. */
+struct cfi *cfi_open(const struct elf_image *image);
 void cfi_close(struct cfi *cfi);
 
 /* NULL where there is none. Rows are cached, and live as long as `cfi`. */

@@ -137,7 +137,7 @@ struct symbols *module_file_symbols(struct module_file *file)
 const struct cfi_row *module_file_cfi(struct module_file *file, uint64_t address)
 {
     if (file && !file->cfi)
-        file->cfi = cfi_open(file->image.fd);
+        file->cfi = cfi_open(&file->image);
     return file ? cfi_row_at(file->cfi, address) : NULL;
 }
 
