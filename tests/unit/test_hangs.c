@@ -223,6 +223,19 @@ static void waiter_that_keeps_running_is_not_stuck(UNUSED void **state)
     expect_nothing();
 }
 
+static void follower_that_sleeps_through_a_change_of_hands_is_not_stuck(UNUSED void **state)
+{
+    wait_for(1, WAIT_MUTEX, 2);
+    set_wait(2, WAIT_SYSCALL);
+    look(3 * LOOKS_TO_HANG);
+    threads[1].owner = 0;
+    look(1);
+    threads[1].owner = PID + 3;
+    set_wait(3, WAIT_NONE);
+    look(LOOKS_TO_HANG - 1);
+    expect_nothing();
+}
+
 static void leader_that_is_caught_running_has_all_of_hang_after(UNUSED void **state)
 {
     wait_for(1, WAIT_MUTEX, 2);
@@ -298,6 +311,7 @@ int main(void)
         TEST(cycle_with_an_inferred_owner_is_a_hang),
         TEST(hang_that_clears_tells_its_length_and_can_come_back),
         TEST(waiter_that_keeps_running_is_not_stuck),
+        TEST(follower_that_sleeps_through_a_change_of_hands_is_not_stuck),
         TEST(leader_that_is_caught_running_has_all_of_hang_after),
         TEST(time_that_is_spent_stopped_does_not_count),
         TEST(time_without_looks_does_not_count),

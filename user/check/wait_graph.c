@@ -179,7 +179,8 @@ static void track(const struct wait_graph *graph, const struct process *process,
     thread->frozen_since = has_run ? 0 : thread->frozen_since ?: last_time;
     /* A lock shows only once the stack is taken, which may be a few looks into the wait. */
     if (!same_edge)
-        thread->edge_since = thread->frozen_since && !former.owner ? thread->frozen_since : graph->time;
+        thread->edge_since =
+            thread->frozen_since && !wait_is_for_lock(former.wait) ? thread->frozen_since : graph->time;
     thread->edge_looks = same_edge ? thread->edge_looks + 1 : 1;
     thread->missed_looks = 0;
     if (thread->gpu_caller || thread->look.stack != former.stack)

@@ -211,26 +211,29 @@ static struct memory *memory_of(struct looker *looker, pid_t tid)
     return memory;
 }
 
-static struct memory *show_stack(struct looker *looker, struct wait_context *context, pid_t tid)
+static void show_stack(struct looker *looker, struct wait_context *context, pid_t tid)
 {
     struct memory *memory = memory_of(looker, tid);
 
     if (!memory->look.stack)
         take_stack(looker, context, memory, true);
-    return memory;
 }
 
-/* Whoever is waited for must show its stack, busy or not. A plain join may last for good, so it counts
- * only on the way from a lock, a GPU call or an exit. */
+/* Whoever is waited for must show its stack, and a running holder once the wait has grown long. A plain
+ * join may last for good, so it counts only on the way from a lock, a GPU call or an exit. */
 static void look_at_holders(struct looker *looker, struct wait_context *context)
 {
     for (size_t i = 0; i < context->count; i++) {
         const struct thread_look *look = context->threads[i].look;
-        if (!look->owner ||
-            (look->wait == WAIT_JOIN && memory_of(looker, look->tid)->taken.activity == ACTIVITY_IDLE))
+        const struct memory *waiter = look->owner ? memory_of(looker, look->tid) : NULL;
+        if (!waiter || (look->wait == WAIT_JOIN && waiter->taken.activity == ACTIVITY_IDLE))
             continue;
-        for (int links = 0; look->owner && links < LONGEST_CHAIN; links++)
-            look = &show_stack(looker, context, look->owner)->look;
+        bool is_long = looker->now - waiter->last_run >= looker->tracer->analysis->settings.lock_hang_ns / 2;
+        for (int links = 0; look->owner && links < LONGEST_CHAIN; links++) {
+            look = &memory_of(looker, look->owner)->look;
+            if (is_long || look->wait != WAIT_NONE)
+                show_stack(looker, context, look->tid);
+        }
     }
 }
 
@@ -280,6 +283,7 @@ static void confirm_owners(struct looker *looker, const struct wait_context *con
                   : NULL;
         if (later && later->state && later->run_time == memory->sample.run_time)
             continue;
+        memory->taken.activity = ACTIVITY_LOCKING;
         memory->look.wait = WAIT_NONE;
         memory->look.owner = 0;
         memory->look.owner_gone = false;
