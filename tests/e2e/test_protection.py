@@ -68,21 +68,21 @@ def test_executable_stacks_are_one_note():
     assert [note["reason"] for note in run.findings("protection-error")] == ["executable-stack"]
 
 
-def peak_bytes(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
+def private_bytes(pid):
+    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 
 @pytest.mark.heavy
 def test_million_calls_of_a_jit_lose_nothing_and_take_no_room():
-    peaks = []
-    for calls in (100_000, 1_000_000):
+    sizes = []
+    for calls in (10_000, 1_000_000):
         run = launch("protect", "jit", calls)
         wait_until(lambda run=run: "compiled" in run.stdout, "the JIT", 240)
-        peaks.append(peak_bytes(run.pid))
+        sizes.append(private_bytes(run.pid))
         crash = run.resume().wait().expect_one("crash", status=-signal.SIGSEGV)
         assert crash["cause"] == "guard-page"
         assert crash.stack("protected").passes("jit-guard")
-    assert peaks[1] - peaks[0] < 64 * MIB
+    assert sizes[1] - sizes[0] < 4 * MIB
 
 
 @pytest.mark.heavy

@@ -321,7 +321,7 @@ SCENARIO(truncated_file)
 SCENARIO(division_by_zero)
 {
     volatile int zero = 0, seven = 7;
-    exit(seven / zero);
+    exit(seven / zero); // NOLINT(clang-analyzer-core.DivideZero)
 }
 
 SCENARIO(plain_abort)

@@ -19,7 +19,7 @@ static void tear_down(void)
 {
     bool is_busy = books->is_busy;
     OK(munmap((void *)books, PAGE));
-    while (is_busy) /* the working thread's crash ends the process */
+    if (is_busy) /* the working thread's crash ends the process */
         pause();
 }
 

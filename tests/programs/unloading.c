@@ -1,5 +1,6 @@
 /* Libraries that are unloaded too early, or in time. The arguments are a library and its function. */
 #include <dlfcn.h>
+#include <glob.h>
 #include <signal.h>
 #include <sys/socket.h>
 
@@ -41,12 +42,28 @@ static void wake_worker(void)
     MUST(write(sockets[0], "", 1) == 1);
 }
 
+static bool is_other_thread_reading(void)
+{
+    glob_t threads;
+    bool found = false;
+    OK(glob("/proc/self/task/*/syscall", 0, NULL, &threads));
+    for (size_t i = 0; i < threads.gl_pathc && !found; i++) {
+        if (atoi(threads.gl_pathv[i] + strlen("/proc/self/task/")) == gettid())
+            continue;
+        FILE *file = fopen(threads.gl_pathv[i], "r");
+        MUST(file);
+        found = fgetc(file) == '0';
+        fclose(file);
+    }
+    globfree(&threads);
+    return found;
+}
+
 /* The worker is certain to be out of the library's code only once it sleeps in read(). */
 static void await_sleeping_worker(void)
 {
-    char command[128];
-    snprintf(command, sizeof(command), "until grep -qs '^0 ' /proc/%d/task/*/syscall; do :; done", getpid());
-    OK(system(command));
+    while (!is_other_thread_reading())
+        nap_ms(1);
 }
 
 SCENARIO(under_sleeping_thread)
