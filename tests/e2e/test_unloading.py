@@ -59,9 +59,3 @@ def test_handlers_that_take_nothing_from_another_stay_quiet():
     run = trace("unloading", "handlers_take_turns", WORKER)
     run.expect_clean()
     assert run.findings() == []
-
-
-def test_driver_that_replaces_its_own_compilers_handler_stays_quiet():
-    run = trace("stale_handles", "parent_with_live_child")
-    run.expect_clean()
-    assert run.findings() == []

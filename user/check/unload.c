@@ -56,10 +56,8 @@ static void check_signal_action(struct dossier *dossier, const struct event *eve
         return;
     struct deed installed = image->signal_handlers[action->number];
     const struct place *caller = stack_blame(event->stack, 0);
-    /* Nothing is taken from a module that gives the signal back, or that the taker had set up itself, as a
-     * driver does its compiler. Every stack of the first thread passes the program. */
-    if ((caller && caller->module == loser) ||
-        (!(taker->roles & ROLE_PROGRAM) && stack_passes_module(installed.stack, taker)))
+    /* Nothing is taken from a module that gives the signal back. */
+    if (caller && caller->module == loser)
         return;
     struct finding *finding =
         findings_add_once(&dossier->findings, FINDING_SIGNAL_HANDLER_REPLACED, event->time,
