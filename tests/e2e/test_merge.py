@@ -112,6 +112,17 @@ def test_neither_a_waiting_rank_nor_a_scripts_tool_is_the_first_failure():
     assert merged.text.startswith("first failure: rank 1,")
 
 
+def test_failure_is_the_error_and_not_the_exit_that_followed_it():
+    merged = replay(
+        write("0.json", process(0, exit_code=1)),
+        write("1.json", process(1, finding("a", "error", kind="deadlock"), exit_code=1)),
+    )
+    first, second = merged.text.splitlines()[:2]
+    assert first.endswith("on node had the error deadlock (2026-03-01T10:00:00.000Z)")
+    assert "later: rank 0" in second
+    assert second.endswith("exited with 1")
+
+
 def test_bad_input_is_named_and_loses_no_other():
     Path("bad.gputrace").write_bytes(b"nonsense")
     merged = replay(LEAKS, "bad.gputrace", CRASH, "absent")

@@ -126,21 +126,30 @@ static bool is_worker(json_object *process, json_object *leader)
            strcmp(rank_of(process), rank_of(leader)) != 0;
 }
 
-/* When it first had an error or ended badly, or NULL. A hang is no failure: the ranks that wait for the
- * one at fault often began to wait before it failed. */
-static const char *failure_time(json_object *process, json_object *leader)
+/* Says when it first had an error or ended badly, and returns whether it did. A hang is no failure: the
+ * ranks that wait for the one at fault often began to wait before it failed. */
+static bool mark_failure(json_object *process, json_object *leader)
 {
     json_object *end = json_get(process, "end");
     bool ended_badly = json_get(end, "signal") || json_get_number(end, "exit_code");
     const char *time = ended_badly && is_worker(process, leader) ? json_get_text(process, "ended_at") : NULL;
+    json_object *error = NULL;
     json_object *finding;
 
     FOR_EACH_JSON(finding, json_get(process, "findings")) {
         const char *first = json_get_text(finding, "first");
-        if (severity_of(finding) == SEVERITY_ERROR && (!time || compare_times(first, time) < 0))
+        if (severity_of(finding) == SEVERITY_ERROR && (!time || compare_times(first, time) <= 0)) {
             time = first;
+            error = finding;
+        }
     }
-    return time;
+    json_object_object_del(process, "failed_at");
+    json_object_object_del(process, "failed_with");
+    if (time)
+        json_set_text(process, "failed_at", time);
+    if (error)
+        json_set_text(process, "failed_with", json_get_text(error, "kind"));
+    return time != NULL;
 }
 
 /* NULL if there is no room for it. A graver example of a known finding always has room. */
@@ -195,7 +204,7 @@ static bool take_findings(struct job *job, const struct member *member, enum lis
 static void add_process(struct job *job, const struct member *member, json_object *leader)
 {
     json_object *process = member->process;
-    const char *failed_at = failure_time(process, leader);
+    bool has_failed = mark_failure(process, leader);
     bool is_incomplete = !json_get_flag(json_get(process, "coverage"), "complete");
     bool has_findings = json_count(json_get(process, "findings")) > 0;
     bool is_needed = process == leader || (is_incomplete && !job->incomplete.processes);
@@ -203,12 +212,9 @@ static void add_process(struct job *job, const struct member *member, json_objec
     roster_add(&job->all, member->rank, member->host);
     if (is_incomplete)
         roster_add(&job->incomplete, member->rank, member->host);
-    json_object_object_del(process, "failed_at");
-    if (failed_at) {
-        json_set_text(process, "failed_at", failed_at);
+    if (has_failed)
         roster_add(&job->failed, member->rank, member->host);
-    }
-    if (failed_at && (!job->first_failed || compare_processes(process, job->first_failed) < 0)) {
+    if (has_failed && (!job->first_failed || compare_processes(process, job->first_failed) < 0)) {
         job->first_failed = process;
         is_needed = true;
     }
@@ -216,7 +222,7 @@ static void add_process(struct job *job, const struct member *member, json_objec
     for (enum list list = 0; list < LIST_COUNT; list++)
         is_needed |= take_findings(job, member, list, ids);
     if (is_needed ||
-        ((failed_at || is_incomplete || has_findings) && job->descendants++ < JOB_MAX_DESCENDANTS))
+        ((has_failed || is_incomplete || has_findings) && job->descendants++ < JOB_MAX_DESCENDANTS))
         json_append(job->processes, json_object_get(process));
     else
         job->omitted_processes++;

@@ -35,13 +35,14 @@ static void add_who(struct text *text, enum ink ink, json_object *process)
 static void add_fate(struct text *text, enum ink ink, json_object *process)
 {
     json_object *end = json_get(process, "end");
+    const char *kind = json_get_text(process, "failed_with");
 
-    if (json_get(end, "signal"))
+    if (*kind && strcmp(kind, "crash") != 0)
+        text_add(text, ink, "had the error %s", kind);
+    else if (json_get(end, "signal"))
         text_add(text, ink, "died of %s", json_get_text(end, "signal"));
-    else if (json_get_number(end, "exit_code"))
-        text_add(text, ink, "exited with %" PRId64, json_get_number(end, "exit_code"));
     else
-        text_add(text, ink, "had an error");
+        text_add(text, ink, "exited with %" PRId64, json_get_number(end, "exit_code"));
 }
 
 static struct words time_since(json_object *first, json_object *process)
