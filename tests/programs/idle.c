@@ -106,7 +106,7 @@ SCENARIO(leader_with_chores)
 SCENARIO(prefork_server)
 {
     pthread_mutex_t *lock =
-        mmap(NULL, sizeof(*lock), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pthread_mutexattr_t attributes;
     int listener = listen_locally();
     OK(pthread_mutexattr_init(&attributes));

@@ -297,12 +297,13 @@ void report_hang(struct finding *finding, const struct process *process, const s
     g_autoptr(GHashTable) drawn = g_hash_table_new(NULL, NULL);
     const struct waiting *thread = stuck;
 
-    for (; thread && g_hash_table_size(drawn) < LINKS_DRAWN && g_hash_table_add(drawn, (void *)thread);
-         thread = thread->next) {
+    do {
+        g_hash_table_add(drawn, (void *)thread);
         if (stuck->next)
             draw_link(finding, thread == stuck ? "" : "'-> ", thread);
         add_thread(finding, thread == stuck ? "waiting" : "holding", thread);
-    }
+        thread = thread->next;
+    } while (thread && g_hash_table_size(drawn) < LINKS_DRAWN && !g_hash_table_contains(drawn, thread));
     if (thread && g_hash_table_contains(drawn, thread))
         finding_add_detail(
             finding, "'-> thread %d again: a cycle, but a wait in it has a timeout or an inferred owner",

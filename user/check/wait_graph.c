@@ -268,11 +268,10 @@ static bool is_deadlock(const struct process *process, const struct waiting *roo
     if (!root->in_cycle)
         return ((root->look.owner_gone && !may_be_inherited) || wait_was_refused(&root->look)) &&
                is_proven_wait(root);
-    do {
-        if (!is_proven_wait(thread))
-            return false;
-    } while ((thread = thread->next) != root);
-    return true;
+    while (thread && is_proven_wait(thread))
+        if ((thread = thread->next) == root)
+            return true;
+    return false;
 }
 
 static void link_threads(struct wait_graph *graph, const struct process *process)
