@@ -54,7 +54,7 @@ static __always_inline void sample_fault(unsigned long address, unsigned long er
     if (address % TOUCH_SAMPLE_BYTES >= PAGE_BYTES || !(error_code & FAULT_IS_WRITE) ||
         address >= USER_ADDRESS_LIMIT)
         return;
-    if (!find_subject(&subject))
+    if (!find_subject(&subject) || is_in_exec(bpf_get_current_task_btf()))
         return;
     __u32 stack = stack_at(&subject, user_registers(bpf_get_current_task_btf()));
     send_range(&subject, RECORD_TOUCH, stack, address, TOUCH_SAMPLE_BYTES);

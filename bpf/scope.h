@@ -57,6 +57,13 @@ static __always_inline __u32 own_number(struct task_struct *task)
     return BPF_CORE_READ(upid, nr);
 }
 
+/* Its memory and registers may be the new program's already, before it is known whether that may be traced.
+ */
+static __always_inline bool is_in_exec(struct task_struct *task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+}
+
 static __always_inline bool find_subject_even_if_muted(struct subject *subject)
 {
     struct task_struct *task = bpf_get_current_task_btf();

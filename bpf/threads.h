@@ -42,6 +42,8 @@ int sample_threads(struct bpf_iter__task *ctx)
     read_registers(&sample.registers, regs);
     read_hijacks(sample.hijacks, task);
     bpf_probe_read_kernel(sample.comm, sizeof(sample.comm), task->comm);
-    bpf_seq_write(ctx->meta->seq, &sample, sizeof(sample));
+    /* Asked last, in this order, so that the sample cannot be from after a privileged exec. */
+    if (!is_in_exec(task) && bpf_map_lookup_elem(&processes, &pid))
+        bpf_seq_write(ctx->meta->seq, &sample, sizeof(sample));
     return 0;
 }

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import GPUTRACE, Tracer, attach, copy, expect_refusal, start, tool, trace
-from processes import is_probed, run
+from harness import GPUTRACE, PYTHON, SOURCES, Tracer, attach, copy, expect_refusal, start, tool, trace
+from processes import is_probed, run, wait_until
 
 NOBODY = pwd.getpwnam("nobody")
 SUDO = {"SUDO_UID": NOBODY.pw_uid, "SUDO_GID": NOBODY.pw_gid, "SUDO_USER": "nobody"}
@@ -121,3 +121,16 @@ class TestWithoutSudo:
         roots.chmod(0o644)
         expect_refusal(trace("echo", "ran", options=["-o", roots], **unprivileged), "roots.txt")
         assert roots.read_text() == "untouched"
+
+
+def test_a_target_cannot_choose_the_folder_of_an_output():
+    target = start("sleep", "60", env={"NAME": "../elsewhere"})
+    wait_until(lambda: b"NAME=" in Path(f"/proc/{target.pid}/environ").read_bytes(), "the exec")
+    expect_refusal(Tracer("-o", "%q{NAME}.txt", "-p", str(target.pid)).wait(), "NAME", "folder")
+
+
+@pytest.mark.uprobe_multi
+def test_the_helper_refuses_threads_and_itself_and_keeps_its_iterator(unprivileged):
+    version = tool(GPUTRACE, "--version").split()[1]
+    done = run(PYTHON, copy(SOURCES / "helper_client.py"), version, **AS_NOBODY)
+    assert done.stdout.split() == ["own-child=0", "thread=ESRCH", "helper=EPERM", "samples=memfd"], done.stderr

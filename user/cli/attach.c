@@ -97,7 +97,7 @@ int session_attach(const struct options *options)
             return STATUS_FAILED;
         }
     }
-    if (!session_open(&session, options, &(struct path_context){first, environment, &owner}) ||
+    if (!session_open(&session, options, &(struct path_context){first, environment, &owner, true}) ||
         !attach_all(&session))
         return STATUS_FAILED;
     if (options->snapshot)

@@ -8,20 +8,25 @@
 #include "cli/complain.h"
 
 /* Returns what follows the variable, or NULL after complaining. */
-static const char *expand_variable(GString *path, const char *at, const char *pattern, char **environment)
+static const char *expand_variable(GString *path, const char *at, const char *pattern,
+                                   const struct path_context *context)
 {
     const char *end = at[2] == '{' ? strchr(at, '}') : NULL;
     g_autofree char *name = end ? g_strndup(at + 3, (size_t)(end - at - 3)) : NULL;
-    const char *value = name ? g_environ_getenv(environment, name) : NULL;
+    const char *value = name ? g_environ_getenv(context->environment, name) : NULL;
+    bool leads_elsewhere = value && context->is_untrusted && (strchr(value, '/') || *value == '.');
 
     if (!name)
         complain("%%q in '%s' needs a name in braces, as in %%q{SLURM_PROCID}", pattern);
     else if (!value)
         complain("'%s' needs the variable %s, which is not set. Set it, or pass it through sudo with -E",
                  pattern, name);
+    else if (leads_elsewhere)
+        complain("the target's %s is '%s', and a target may not choose the folder. Write the path out", name,
+                 value);
     else
         g_string_append(path, value);
-    return value ? end + 1 : NULL;
+    return value && !leads_elsewhere ? end + 1 : NULL;
 }
 
 static char *expand(const char *pattern, const struct path_context *context)
@@ -34,7 +39,7 @@ static char *expand(const char *pattern, const struct path_context *context)
             continue;
         }
         if (at[1] == 'q') {
-            if (!(at = expand_variable(path, at, pattern, context->environment)))
+            if (!(at = expand_variable(path, at, pattern, context)))
                 return NULL;
             continue;
         }

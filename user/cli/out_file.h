@@ -12,6 +12,7 @@ struct path_context {
     pid_t pid;
     char **environment;
     const struct identity *owner;
+    bool is_untrusted; /* the environment is the target's, and may not choose the folder */
 };
 
 struct out_file {

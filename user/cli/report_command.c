@@ -83,7 +83,7 @@ static bool open_outputs(struct outputs *outputs, const struct options *options,
     const struct out_file *const files[] = {&outputs->text, &outputs->json, &outputs->timeline_file,
                                             &outputs->pprof_file, &outputs->generated};
 
-    if (!outputs_open(outputs, options, &(struct path_context){pid, environ, NULL}))
+    if (!outputs_open(outputs, options, &(struct path_context){pid, environ, NULL, false}))
         return false;
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
         if (files[i]->is_regular &&

@@ -185,8 +185,8 @@ static int refuse_command(const char *name, int error)
 static int trace_command(struct run *run, const struct options *options, char **environment,
                          const struct identity *owner)
 {
-    bool opened =
-        session_open(&run->session, options, &(struct path_context){run->launch.pid, environment, owner});
+    bool opened = session_open(&run->session, options,
+                               &(struct path_context){run->launch.pid, environment, owner, false});
 
     if (!opened && options->best_effort)
         complain("the command runs untraced");

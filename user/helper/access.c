@@ -3,16 +3,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/proc.h"
+#include "helper/protocol.h"
 
 #define MAX_ANCESTORS 256
 
 static bool descends_from_caller(pid_t pid)
 {
-    pid_t caller = getppid();
+    struct ucred peer = {0};
+    socklen_t size = sizeof(peer);
 
+    /* An orphan's parent is not its caller. */
+    getsockopt(HELPER_SOCKET_FD, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    pid_t caller = peer.pid == getppid() ? peer.pid : 0;
     for (int i = 0; i < MAX_ANCESTORS && pid > 1 && caller > 1; i++)
         if ((pid = (pid_t)proc_status_number(pid, "PPid")) == caller)
             return true;
@@ -28,6 +34,12 @@ static bool yama_allows_descendants(void)
 
 int access_may_trace(pid_t pid)
 {
+    /* A thread's number would stay in the kernel's table, for whichever process gets it next. */
+    if (proc_status_number(pid, "Tgid") != pid)
+        return -ESRCH;
+    if (pid == getpid())
+        return -EPERM;
+
     /* Opening this file takes PTRACE_MODE_ATTACH, which CAP_PERFMON does not grant. */
     AUTO_CLOSE int memory = file_open(O_RDONLY, "/proc/%d/mem", pid);
 

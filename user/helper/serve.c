@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -113,6 +114,22 @@ static int reopen_file(const struct request *request)
     return file ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -ENOENT;
 }
 
+/* The iterator would go on working after we have ended, when nothing takes ended processes out of
+ * the kernel's table. So an unprivileged caller gets a copy of what it says now. */
+static int sample_threads(struct helper *helper)
+{
+    AUTO_CLOSE int iterator = kernel_sample_threads(&helper->kernel);
+
+    if (iterator < 0 || !helper->follower.caller_is_unprivileged)
+        return take_fd(&iterator);
+    AUTO_CLOSE int copy = memfd_create("threads", MFD_CLOEXEC);
+    char chunk[16384];
+    for (ssize_t got; copy >= 0 && (got = read(iterator, chunk, sizeof(chunk)));)
+        if (got < 0 ? errno != EAGAIN : write(copy, chunk, (size_t)got) != got)
+            return -EIO;
+    return copy < 0 || lseek(copy, 0, SEEK_SET) ? -errno : take_fd(&copy);
+}
+
 static int switch_burst(struct followed *process, bool on)
 {
     if (process && !on)
@@ -144,7 +161,7 @@ static int carry_out(struct helper *helper, size_t size, struct reply *reply)
         kernel_learn_stack(&helper->kernel, &request->lesson);
         return 0;
     case REQUEST_SAMPLE:
-        return kernel_sample_threads(&helper->kernel);
+        return sample_threads(helper);
     case REQUEST_BURST:
     case REQUEST_END_BURST:
         return switch_burst(followed_find(&helper->follower, pid), request->type == REQUEST_BURST);
