@@ -206,8 +206,8 @@ int on_return(struct pt_regs *regs)
     return 0;
 }
 
-/* A session probe replaces the two above. It decides on each entry whether to touch the return
- * address, so an enqueue that asks for no event runs without a return probe. */
+/* For calls that need their return, a session probe replaces the two above. It decides on each entry whether
+ * to touch the return address, so an enqueue that asks for no event runs without a return probe. */
 SEC("uprobe")
 int on_call(struct pt_regs *regs)
 {

@@ -3,6 +3,7 @@
 
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define TASK_FROZEN 0x8000 /* cgroup v2's freezer keeps a flag of its own instead */
 
 static __always_inline __u32 state_of(struct task_struct *task)
 {
@@ -28,7 +29,7 @@ int sample_threads(struct bpf_iter__task *ctx)
     sample.pid = pid;
     sample.tid = tid_of(task);
     sample.own_tid = own_number(task);
-    sample.state = state_of(task);
+    sample.state = state_of(task) | (BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? TASK_FROZEN : 0);
     sample.run_time = task->se.sum_exec_runtime;
     sample.sleeps = task->nvcsw;
     sample.syscall = SYSCALL_NUMBER(regs);

@@ -181,7 +181,7 @@ struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
     unsigned int flags;
-    unsigned int in_execve : 1;
+    unsigned int in_execve : 1, frozen : 1;
     struct sched_entity se;
     struct mm_struct *mm;
     int exit_code;

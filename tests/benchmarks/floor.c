@@ -25,18 +25,6 @@ struct floor {
 
 static const struct bpf_insn empty[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
 
-/* A session program returns 1 to do without the return probe. gputrace also spares it where an enqueue asks
- * for no event, which the timed loops always do ask for. */
-static const struct bpf_insn choose_return[] = {
-    {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_attach_cookie},
-    {.code = BPF_ALU64 | BPF_AND | BPF_K, .imm = (int32_t)COOKIE(0, 0, CALL_WITH_RETURN)},
-    {.code = BPF_JMP | BPF_JEQ | BPF_K, .off = 2},
-    {.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = 0},
-    {.code = BPF_JMP | BPF_EXIT},
-    {.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = 1},
-    {.code = BPF_JMP | BPF_EXIT},
-};
-
 static int must(int result, const char *action)
 {
     if (result < 0)
@@ -44,15 +32,14 @@ static int must(int result, const char *action)
     return result;
 }
 
-static int load_probe(enum probe_method method)
+static int load_probe(enum probe_method method, bool for_returns)
 {
-    bool session = method == PROBES_SESSION;
+    bool session = for_returns && method == PROBES_SESSION;
     LIBBPF_OPTS(bpf_prog_load_opts, options);
 
     if (method != PROBES_CLASSIC)
         options.expected_attach_type = session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI;
-    return must(bpf_prog_load(BPF_PROG_TYPE_KPROBE, "floor", "GPL", session ? choose_return : empty,
-                              session ? ARRAY_SIZE(choose_return) : ARRAY_SIZE(empty), &options),
+    return must(bpf_prog_load(BPF_PROG_TYPE_KPROBE, "floor", "GPL", empty, ARRAY_SIZE(empty), &options),
                 "load the probe");
 }
 
@@ -132,7 +119,8 @@ int main(int argc, char **argv)
     if (!floor.pid)
         run_when_told(gate, argv + 1);
 
-    floor.kernel.entry_program = floor.kernel.return_program = load_probe(floor.kernel.method);
+    floor.kernel.entry_program = load_probe(floor.kernel.method, false);
+    floor.kernel.return_program = load_probe(floor.kernel.method, true);
     attach_tracepoints();
     struct search search = {
         .root = -1, .library_path = getenv("LD_LIBRARY_PATH"), .found = probe_file, .context = &floor};

@@ -157,3 +157,16 @@ def test_bystander_takes_no_probe():
         assert not is_probed(bystander.pid, "libOpenCL")
         assert not is_probed(bystander.pid, "libc.so")
     assert len(traced.resume().wait().processes) == 1
+
+
+def test_another_traced_process_brings_no_return_probe():
+    """The shell has the same probes, and a link for it must not hijack its child's calls."""
+    line = f"{program('harmless')} cancel_in_join plain && {program('harmless')} {ESCAPES[0]} build"
+    assert trace("sh", "-c", line + "; :").stdout == "ok\nok\n"
+
+
+def test_no_return_probes_holds_beside_another_gputrace():
+    other = start("opencl_server", "leaky")
+    other.reach("ready")
+    attach(other, library="libOpenCL")
+    expect_unharmed("harmless", ESCAPES[0], "link", options=NO_RETURN_PROBES)

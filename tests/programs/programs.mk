@@ -16,7 +16,7 @@ THUNK_FLAGS := -shared -fPIC -Wl,-soname,libhsakmt.so.1,--version-script=tests/p
 test-programs: $(addprefix $(PROGRAMS)/,$(filter-out lib%,$(PROGRAM_NAMES)) \
 	$(addsuffix .so,$(filter lib%,$(PROGRAM_NAMES))) \
 	$(patsubst %.java,%.class,$(notdir $(wildcard tests/programs/*.java))) \
-	threads-static leaky_frames cpu/libhsakmt.so.1 gpu/libhsakmt.so.1)
+	threads-static deadlocks-static leaky_frames cpu/libhsakmt.so.1 gpu/libhsakmt.so.1)
 
 $(PROGRAMS)/%: tests/programs/%.c $(PROGRAM_INPUTS) | $(CUDA_STAND_IN)
 	$(CC) $(PROGRAM_FLAGS) $< $(OWN_FLAGS) -o $@
@@ -74,3 +74,11 @@ $(PROGRAMS)/conda/threads-old-glibc: tests/programs/threads.c $(PROGRAM_INPUTS)
 	@mkdir -p $(@D)
 	$(CC) $(PROGRAM_FLAGS) --sysroot=$(OLD_GLIBC) -B$(OLD_GLIBC)/usr/lib64 -L$(OLD_GLIBC)/lib64 $< \
 		-Wl,--dynamic-linker=$(OLD_GLIBC)/lib64/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$(OLD_GLIBC)/lib64 -o $@
+
+# Test programs that link another test library.
+$(PROGRAMS)/libneeds_worker.so: $(PROGRAMS)/libworker.so
+$(PROGRAMS)/teardown: $(PROGRAMS)/libkeeper.so
+$(PROGRAMS)/cuda_lifetimes: $(PROGRAMS)/libcuda_exiting.so
+$(PROGRAMS)/libcuda_exiting.so: tests/programs/stand-ins/cuda.c
+$(PROGRAMS)/executable_stack: $(PROGRAMS)/libexecutable_stack.so
+$(PROGRAMS)/libfragile.so: $(PROGRAMS)/libfragile_compiler.so

@@ -48,7 +48,7 @@ static int choose_programs(struct kernel *kernel)
     bool session = kernel->method == PROBES_SESSION;
 
     bpf_program__set_autoload(bpf->progs.on_call, session);
-    bpf_program__set_autoload(bpf->progs.on_entry, !session);
+
     bpf_program__set_autoload(bpf->progs.on_return, !session);
     if (kernel->method == PROBES_CLASSIC)
         return 0;
@@ -92,9 +92,9 @@ static int load_and_attach(struct kernel *kernel, const struct helper_settings *
     /* The uprobes and `send_note` name no place, so this attaches only tracepoints and the iterator. */
     struct gputrace_bpf *bpf = kernel->bpf;
     bpf_program__set_autoattach(bpf->progs.send_note, false);
-    kernel->entry_program =
-        bpf_program__fd(kernel->method == PROBES_SESSION ? bpf->progs.on_call : bpf->progs.on_entry);
-    kernel->return_program = bpf_program__fd(bpf->progs.on_return);
+    kernel->entry_program = bpf_program__fd(bpf->progs.on_entry);
+    kernel->return_program =
+        bpf_program__fd(kernel->method == PROBES_SESSION ? bpf->progs.on_call : bpf->progs.on_return);
     kernel->events = bpf_map__fd(bpf->maps.events);
     kernel->notices = bpf_map__fd(bpf->maps.notices);
     return gputrace_bpf__attach(bpf);

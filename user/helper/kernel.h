@@ -10,7 +10,7 @@
 struct kernel {
     struct gputrace_bpf *bpf;
     enum probe_method method;
-    int entry_program, return_program; /* with session probes, the first serves for both */
+    int entry_program, return_program; /* with session probes, the second sees its calls' entries too */
     int events, notices;
 };
 

@@ -68,26 +68,38 @@ static int keep(struct links *links, int fd)
     return 0;
 }
 
+/* A return or session link hijacks the return address of any process that hits one of its breakpoints,
+ * whatever its PID. So only calls that need their return get one, and a process that may not have
+ * return probes gets no breakpoint in those calls. */
+static bool belongs_to_side(uint16_t call, const struct kernel *kernel, const struct probe_target *target,
+                            bool on_return)
+{
+    if (!(call & CALL_WITH_RETURN))
+        return !on_return;
+    return target->with_returns && (on_return || kernel->method != PROBES_SESSION);
+}
+
 static int place_side(struct links *links, const struct kernel *kernel, const struct plan *plan,
                       const struct probe_target *target, bool on_return)
 {
     uint64_t offsets[PLAN_MAX_SITES];
     uint64_t cookies[PLAN_MAX_SITES];
+    bool is_session = on_return && kernel->method == PROBES_SESSION;
     char path[32];
     struct multi_link link = {
         .program = on_return ? kernel->return_program : kernel->entry_program,
-        .attach_type = kernel->method == PROBES_SESSION ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI,
+        .attach_type = is_session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI,
         .path = path,
         .offsets = offsets,
         .cookies = cookies,
-        .on_return = on_return,
+        .on_return = on_return && !is_session,
         .pid = target->pid,
     };
 
     snprintf(path, sizeof(path), "/proc/self/fd/%d", target->file);
     for (size_t i = 0; i < plan->count; i++) {
-        uint16_t call = target->with_returns ? plan->sites[i].call : plan->sites[i].call & ~CALL_WITH_RETURN;
-        if (on_return && !(call & CALL_WITH_RETURN))
+        uint16_t call = plan->sites[i].call;
+        if (!belongs_to_side(call, kernel, target, on_return))
             continue;
         offsets[link.count] = plan->sites[i].offset;
         cookies[link.count++] = COOKIE(target->pid, target->library, call);
@@ -114,7 +126,7 @@ int links_place(struct links *links, const struct kernel *kernel, const struct p
     if (!placed.fds)
         return -ENOMEM;
 
-    int error = kernel->method == PROBES_SESSION ? 0 : place_side(&placed, kernel, plan, target, true);
+    int error = place_side(&placed, kernel, plan, target, true);
     if (!error)
         error = place_side(&placed, kernel, plan, target, false);
     if (error)

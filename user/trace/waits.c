@@ -146,7 +146,7 @@ static enum wait_kind kind_by_name(const struct stack *stack, size_t *caller)
         const struct place *place = stack->frames[*caller - 1];
         enum wait_kind kind = kind_of_function(place_function(place));
         if (kind == WAIT_FUTEX)
-            kind = kind_of_function(place_names(stack->frames[*caller])->callee);
+            kind = kind_of_function(place_callee(stack->frames[*caller]));
         /* libstdc++ may be linked into anything. pthread_once waits in its own frame; further out, it is
          * running a routine that waits for something else. */
         if (kind == WAIT_STATIC_GUARD)
