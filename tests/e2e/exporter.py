@@ -5,7 +5,7 @@ import json
 import re
 
 from harness import GPUTRACE, start
-from processes import TIME_SCALE, Process, wait_until
+from processes import IN_GUEST, TIME_SCALE, Process, wait_until
 
 SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\d+)")
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
@@ -69,7 +69,13 @@ class Exporter(Process):
         self.port = int(re.search(r":(\d+)/metrics", self.stderr)[1])
 
     def body(self, path):
-        status, body = get(self.port, path)
+        """In the emulated guest the tracer can be busy for longer than the server waits, which is a 503."""
+
+        def answer():
+            reply = get(self.port, path)
+            return (reply[0] != 503 or not IN_GUEST) and reply
+
+        status, body = wait_until(answer, path)
         assert status == 200, body
         return body
 
