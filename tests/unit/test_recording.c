@@ -209,7 +209,7 @@ static void every_row_is_found_again_by_its_name(void **state)
         analysis_feed(bench->analysis, &(struct event){.type = EVENT_CALL, .call.call = (uint16_t)id});
     assert_null(recorder_finish(bench->recorder));
     replay(bench, expect_rows_in_order);
-    assert_int_equal(bench->replayed, (API_COUNT - 1) * CALLS_PER_API + api_get(API_COUNT - 1)->call_count);
+    assert_int_equal(bench->replayed, API_LIBC * CALLS_PER_API + api_libc.call_count);
 }
 
 static void names_that_arrive_at_the_end_replace_the_first(void **state)
