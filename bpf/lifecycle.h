@@ -25,8 +25,13 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
     struct subject subject;
 
-    if (!find_subject(&subject))
+    if (!find_subject(&subject)) {
+        /* A process that was added as it exited has left its number behind, for a stranger to get. */
+        __u32 reused = tid_of(child);
+        if (bpf_map_lookup_elem(&processes, &reused))
+            bpf_map_delete_elem(&processes, &reused);
         return 0;
+    }
     __u32 child_id = tid_of(child);
     if (child->tgid == parent->tgid) {
         send_thread_record(&subject, RECORD_THREAD_START, child_id, THREAD_TLS(child),

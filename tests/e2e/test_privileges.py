@@ -134,3 +134,11 @@ def test_the_helper_refuses_threads_and_itself_and_keeps_its_iterator(unprivileg
     version = tool(GPUTRACE, "--version").split()[1]
     done = run(PYTHON, copy(SOURCES / "helper_client.py"), version, **AS_NOBODY)
     assert done.stdout.split() == ["own-child=0", "thread=ESRCH", "helper=EPERM", "samples=memfd"], done.stderr
+
+
+@pytest.mark.uprobe_multi
+def test_the_helpers_capabilities_do_not_reach_a_process_that_has_the_same(unprivileged):
+    ids = (f"--reuid={NOBODY.pw_uid}", f"--regid={NOBODY.pw_gid}", "--clear-groups")
+    target = start("setpriv", *ids, "--inh-caps=+bpf", "--ambient-caps=+bpf", "sleep", "60")
+    wait_until(lambda: Path(f"/proc/{target.pid}/comm").read_text() == "sleep\n", "the exec")
+    expect_refusal(Tracer("-d", "1", "-p", str(target.pid), **unprivileged).wait(), "may not trace")

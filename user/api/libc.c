@@ -1,5 +1,5 @@
 /* glibc's thread and exit calls. None has a return probe: a cancelled join would skip its
- * thread's destructors. The C11 calls go through these. */
+ * thread's destructors. The C11 calls go through the pthread ones, but for glibc 2.28's thrd_join. */
 #include "api/api.h"
 #include "base/util.h"
 
@@ -10,6 +10,7 @@ static const struct call calls[] = {
     ROW(pthread_timedjoin_np,       CALL_JOINS_THREAD,         .handle = ARG(1)),
     ROW(pthread_clockjoin_np,       CALL_JOINS_THREAD,         .handle = ARG(1)),
     ROW(pthread_tryjoin_np,         CALL_JOINS_THREAD,         .handle = ARG(1), .flags = CALL_MAY_REFUSE),
+    ROW(thrd_join,                  CALL_JOINS_THREAD,         .handle = ARG(1)),
     ROW(pthread_detach,             CALL_DETACHES_THREAD,      .handle = ARG(1)),
     ROW(pthread_setattr_default_np, CALL_SETS_THREAD_DEFAULTS, .peeks = {{1, 12}}),
     ROW(exit,                       CALL_EXITS),

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/file.h"
@@ -32,12 +33,27 @@ static bool yama_allows_descendants(void)
     return scope && scope[0] == '1';
 }
 
+/* The kernel compares a process's capabilities with ours, and the caller has none. Those of a user
+ * namespace that the caller owns do not count. */
+static bool has_capabilities_here(pid_t pid)
+{
+    AUTO_FREE char *status = file_read(1 << 16, NULL, "/proc/%d/status", pid);
+    const char *permitted = status ? strstr(status, "\nCapPrm:") : NULL;
+    AUTO_CLOSE int namespace = file_open(O_PATH, "/proc/%d/ns/user", pid);
+    struct stat theirs;
+    struct stat ours;
+
+    if (permitted && !strtoull(permitted + strlen("\nCapPrm:"), NULL, 16))
+        return false;
+    return fstat(namespace, &theirs) || stat("/proc/self/ns/user", &ours) || theirs.st_ino == ours.st_ino;
+}
+
 int access_may_trace(pid_t pid)
 {
     /* A thread's number would stay in the kernel's table, for whichever process gets it next. */
     if (proc_status_number(pid, "Tgid") != pid)
         return -ESRCH;
-    if (pid == getpid())
+    if (pid == getpid() || (geteuid() && has_capabilities_here(pid)))
         return -EPERM;
 
     /* Opening this file takes PTRACE_MODE_ATTACH, which CAP_PERFMON does not grant. */

@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -61,7 +62,7 @@ static void raise_priority(void)
 static int start(struct helper *helper, struct reply *reply)
 {
     const struct helper_settings *settings = &helper->request.settings;
-    bool caller_is_unprivileged = !has_capability(CAP_SYS_PTRACE);
+    bool caller_is_unprivileged = getauxval(AT_SECURE) || !has_capability(CAP_SYS_PTRACE);
 
     if (strncmp(settings->version, GPUTRACE_VERSION, sizeof(settings->version)) != 0) {
         snprintf(reply->message, sizeof(reply->message),
