@@ -86,7 +86,7 @@ struct stack_record {
 struct stack_shape {
     __u16 count;
     __u16 uses_bp;
-    __u16 slots[SHAPE_MAX_SLOTS]; /* in words from sp */
+    __u16 slots[SHAPE_MAX_SLOTS]; /* in words from sp, ascending */
 };
 
 static inline __u64 hash_word(__u64 hash, __u64 word)

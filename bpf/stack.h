@@ -48,37 +48,70 @@ static __always_inline __u64 seed_of(const struct registers *registers, __u32 pi
     return seed;
 }
 
-struct slot_walk {
-    __u64 sp, hash;
+/* Reading user memory costs far more for each call than for each byte, so the slots that lie in one
+ * page are read together. A uprobe's program can be preempted by another on its CPU. */
+struct window {
+    __u64 is_taken;
+    __u64 start, end;
+    __u64 sp, last, hash;
+    __u64 words[PAGE_BYTES / 8];
 };
 
-/* The slots go in batches, as two short loops are verified much faster than one long one. */
-__noinline int hash_slots(const struct stack_shape *shape, struct slot_walk *walk, __u32 first)
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct window);
+} windows SEC(".maps");
+
+__noinline int move_window(struct window *window, __u64 address)
 {
-    if (!shape || !walk)
+    if (!window)
         return 0;
-    __u64 hash = walk->hash;
+    __u64 page_end = address | (PAGE_BYTES - 1);
+    __u64 size = ((page_end < window->last ? page_end : window->last) - address) % PAGE_BYTES + 1;
+    bpf_probe_read_user(window->words, size, (void *)address);
+    window->start = address;
+    window->end = address + size;
+    return 0;
+}
+
+/* The slots go in batches, as two short loops are verified much faster than one long one. */
+__noinline int hash_slots(const struct stack_shape *shape, struct window *window, __u32 first)
+{
+    if (!shape || !window)
+        return 0;
+    __u64 hash = window->hash;
     for (__u32 i = 0; i < SLOTS_PER_BATCH && first + i < shape->count; i++) {
         __u64 slot = shape->slots[(first + i) % SHAPE_MAX_SLOTS];
-        __u64 word;
-        bpf_probe_read_user(&word, sizeof(word), (void *)(walk->sp + slot * 8));
-        hash = hash_word(hash + slot, word);
+        __u64 address = window->sp + slot * 8;
+        if (address >= window->end)
+            move_window(window, address);
+        hash = hash_word(hash + slot, window->words[(address - window->start) % PAGE_BYTES / 8]);
     }
-    walk->hash = hash;
+    window->hash = hash;
     return 0;
 }
 
 /* Returns the stack's id, or STACK_NONE. user/stack/known.c computes the same hash. */
 __noinline int match_shape(__u64 key, __u64 sp, __u64 bp)
 {
+    const __u32 only = 0;
     const struct stack_shape *shape = bpf_map_lookup_elem(&shapes, &key);
+    struct window *window = shape ? bpf_map_lookup_elem(&windows, &only) : NULL;
 
-    if (!shape)
+    if (!window || __sync_lock_test_and_set(&window->is_taken, true))
         return STACK_NONE;
-    struct slot_walk walk = {sp, hash_word(key, shape->uses_bp ? bp : 0)};
+    window->sp = sp;
+    window->end = 0;
+    window->last = sp + shape->slots[(shape->count - 1u) % SHAPE_MAX_SLOTS] * 8ULL + 7;
+    window->hash = hash_word(key, shape->uses_bp ? bp : 0);
     for (__u32 first = 0; first < SHAPE_MAX_SLOTS && first < shape->count; first += SLOTS_PER_BATCH)
-        hash_slots(shape, &walk, first);
-    const __u32 *id = bpf_map_lookup_elem(&known_stacks, &walk.hash);
+        hash_slots(shape, window, first);
+    __u64 hash = window->hash;
+    barrier();
+    window->is_taken = false;
+    const __u32 *id = bpf_map_lookup_elem(&known_stacks, &hash);
     return id ? *id : STACK_NONE;
 }
 

@@ -19,6 +19,15 @@ void frame_start(struct frame *frame, const struct stack_copy *copy, struct stac
     }
 }
 
+static void add_slot(struct stack_shape *shape, uint16_t slot)
+{
+    size_t at = shape->count++;
+
+    for (; at && shape->slots[at - 1] > slot; at--)
+        shape->slots[at] = shape->slots[at - 1];
+    shape->slots[at] = slot;
+}
+
 bool frame_read(struct frame *frame, uint64_t address, uint64_t *value)
 {
     uint64_t offset = address - frame->copy->registers.sp;
@@ -27,10 +36,10 @@ bool frame_read(struct frame *frame, uint64_t address, uint64_t *value)
     if (offset >= frame->copy->size || frame->copy->size - offset < sizeof(*value))
         return false;
     memcpy(value, frame->copy->bytes + offset, sizeof(*value));
-    if (offset % 8 || offset / 8 > UINT16_MAX || shape->count == SHAPE_MAX_SLOTS)
+    if (address % 8 || offset % 8 || offset / 8 > UINT16_MAX || shape->count == SHAPE_MAX_SLOTS)
         frame->shape_is_whole = false;
     else
-        shape->slots[shape->count++] = (uint16_t)(offset / 8);
+        add_slot(shape, (uint16_t)(offset / 8));
     return true;
 }
 
