@@ -86,10 +86,10 @@ static __always_inline void send_refusal(const struct subject *subject, const st
 
 static __always_inline bool send_entry(const struct subject *subject, const struct pt_regs *regs,
                                        __u64 cookie, __u32 stack, struct pending_outs *outs,
-                                       const bool with_spans)
+                                       const __u32 span_room)
 {
     const volatile struct call_spec *spec = &call_specs[COOKIE_CALL(cookie) % CALL_IDS];
-    const __u64 size = sizeof(struct entry_record) + (with_spans ? ENTRY_SPANS * SPAN_BYTES : 0);
+    const __u64 size = sizeof(struct entry_record) + span_room;
     struct entry_record *record = reserve(subject, RECORD_ENTRY, stack, size);
 
     if (!record)
@@ -104,8 +104,9 @@ static __always_inline bool send_entry(const struct subject *subject, const stru
         bpf_probe_read_user(&record->args[REGISTER_ARGS + 1], (ENTRY_ARGS - REGISTER_ARGS - 1) * 8,
                             (void *)STACK_ARGS(record->sp)))
         count_loss(subject);
-    for (int i = 0; i < ENTRY_SPANS; i++)
-        record->span_sizes[i] = with_spans ? read_span(record->spans[i], &spec->spans[i], record->args) : 0;
+    for (__u32 i = 0; i < ENTRY_SPANS; i++)
+        record->span_sizes[i] =
+            span_room > i * SPAN_BYTES ? read_span(record->spans[i], &spec->spans[i], record->args) : 0;
     for (int i = 0; i < OUT_COUNT; i++)
         outs->outs[i] = arg_at(record->args, spec->outs[i]);
     outs->array = arg_at(record->args, spec->array);
@@ -138,8 +139,10 @@ static __always_inline bool enter(const struct pt_regs *regs, __u64 cookie)
         return false;
     __u32 stack = spec->skips_stack ? STACK_NONE : stack_at(&subject, regs);
     struct pending_outs outs;
-    if (spec->spans[0].arg ? !send_entry(&subject, regs, cookie, stack, &outs, true)
-                           : !send_entry(&subject, regs, cookie, stack, &outs, false))
+    bool is_sent = spec->spans[1].arg   ? send_entry(&subject, regs, cookie, stack, &outs, 2 * SPAN_BYTES)
+                   : spec->spans[0].arg ? send_entry(&subject, regs, cookie, stack, &outs, SPAN_BYTES)
+                                        : send_entry(&subject, regs, cookie, stack, &outs, 0);
+    if (!is_sent)
         return false;
     if (!(COOKIE_CALL(cookie) & CALL_WITH_RETURN))
         return false;

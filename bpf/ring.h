@@ -3,7 +3,7 @@
 #pragma once
 
 /* The reader also polls, so it is woken only when this much has gathered. */
-#define WAKE_EVERY_BYTES (128 * 1024)
+#define WAKE_EVERY_BYTES (ring_bytes / 64)
 
 const volatile __u64 ring_bytes;
 
@@ -62,7 +62,7 @@ static __always_inline void submit(void *record, __u64 size)
 {
     const __u64 ring_header = 8;
     __u64 end = bpf_ringbuf_query(&events, BPF_RB_PROD_POS);
-    bool crossed = end % WAKE_EVERY_BYTES < size + ring_header;
+    bool crossed = (end & (WAKE_EVERY_BYTES - 1)) < size + ring_header;
 
     bpf_ringbuf_submit(record, crossed ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }

@@ -78,8 +78,10 @@ $(UNIT_TESTS): %: %.o $(SANITIZED)/libgputrace.a
 FORMATTED = $(shell find bpf user vmlinux tests examples -name '*.[ch]' -o -name '*.cpp')
 SHELL_SCRIPTS = $(shell grep -rlE '^.(!/(usr/bin/env |bin/)| shellcheck shell=)(ba)?sh' .ci scripts tests packaging)
 tidy_stamps = $(patsubst %.c,$(BUILD)/tidy/%.stamp,$(wildcard $1))
-TIDIED := $(call tidy_stamps,$(MAINS) $(SOURCES) tests/unit/*.c tests/unit/support/*.c tests/fuzz/*.c)
-TIDIED_PROGRAMS := $(call tidy_stamps,tests/programs/*.c tests/programs/*/*.c examples/*.c)
+TIDIED := $(call tidy_stamps,$(MAINS) $(SOURCES) tests/unit/*.c tests/unit/support/*.c tests/fuzz/*.c \
+	tests/recordings/speed.c tests/benchmarks/floor.c)
+TIDIED_PROGRAMS := $(call tidy_stamps,tests/programs/*.c tests/programs/*/*.c examples/*.c \
+	tests/benchmarks/storm.c tests/benchmarks/hoard.c)
 
 .PHONY: lint-format lint-shell lint-python lint-tidy
 lint:
@@ -102,7 +104,7 @@ lint-tidy: $(TIDIED) $(TIDIED_PROGRAMS)
 $(TIDIED): TIDY_FLAGS = $(SOURCE_FLAGS) -Itests/unit
 $(TIDIED_PROGRAMS): TIDY_FLAGS = $(PROGRAM_INCLUDES) -DTHUNK_GPU=1
 $(TIDIED_PROGRAMS): tests/programs/.clang-tidy
-$(BUILD)/tidy/user/helper/kernel.stamp: $(SKELETON)
+$(BUILD)/tidy/user/helper/kernel.stamp $(BUILD)/tidy/tests/benchmarks/floor.stamp: $(SKELETON)
 
 $(BUILD)/tidy/%.stamp: %.c .clang-tidy
 	@mkdir -p $(@D)

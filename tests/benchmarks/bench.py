@@ -111,10 +111,12 @@ def real_kernels(options):
 
 
 def clpeak(options):
-    """clpeak's bandwidth test, from start to exit"""
+    """clpeak's bandwidth and latency tests, from start to exit"""
 
     def seconds(variant):
-        finished = run(variant, shutil.which("clpeak"), "--global-bandwidth")
+        finished = run(
+            variant, shutil.which("clpeak"), "--global-bandwidth", "--transfer-bandwidth", "--kernel-latency"
+        )
         if variant == "gputrace":
             report = runs.read_report()
             runs.expect_complete(report)

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import jsonschema
+
 from processes import Process, await_probes, run
 from reports import ROOT, Report
 

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
+
 from harness import MIB, attach, launch, program, start, tool, trace
 from processes import wait_until
 from reports import Stack
@@ -66,7 +67,9 @@ def test_the_summary_tells_a_steady_model_from_a_growing_log():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("scenario", "marker"), [("large_blocks", "keep-record"), ("growing_vector", "grow-vector")])
+@pytest.mark.parametrize(
+    ("scenario", "marker"), [("large_blocks", "keep-record"), ("growing_vector", "grow-vector")]
+)
 def test_blocks_that_are_mapped_by_themselves_need_no_sampling(scenario, marker):
     finding = trace("heap", scenario, options=["--no-return-probes"]).expect_one("memory-growth")
     assert finding.stack("allocated").passes(marker)

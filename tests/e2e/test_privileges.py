@@ -133,7 +133,9 @@ def test_a_target_cannot_choose_the_folder_of_an_output():
 def test_the_helper_refuses_threads_and_itself_and_keeps_its_iterator(unprivileged):
     version = tool(GPUTRACE, "--version").split()[1]
     done = run(PYTHON, copy(SOURCES / "helper_client.py"), version, **AS_NOBODY)
-    assert done.stdout.split() == ["own-child=0", "thread=ESRCH", "helper=EPERM", "samples=memfd"], done.stderr
+    assert done.stdout.split() == ["own-child=0", "thread=ESRCH", "helper=EPERM", "samples=memfd"], (
+        done.stderr
+    )
 
 
 @pytest.mark.uprobe_multi

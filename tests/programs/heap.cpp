@@ -46,8 +46,7 @@ SITE static void cache_result(size_t bytes)
 SCENARIO(leak)
 {
     load_model();
-    REPEAT(ROUNDS)
-    {
+    REPEAT(ROUNDS) {
         for (volatile int i = 0; i < 2000; i = i + 1)
             keep_record(400);
         nap_ms(ROUND_MS);
@@ -56,8 +55,7 @@ SCENARIO(leak)
 
 SCENARIO(leak_beside_cache)
 {
-    REPEAT(ROUNDS * 3 / 2)
-    {
+    REPEAT(ROUNDS * 3 / 2) {
         for (volatile int i = 0; i < 1333; i = i + 1) {
             cache_result(400);
             keep_record(400);
@@ -73,8 +71,7 @@ SITE static void keep_name(void)
 
 SCENARIO(two_leaks)
 {
-    REPEAT(ROUNDS)
-    {
+    REPEAT(ROUNDS) {
         for (volatile int i = 0; i < 2000; i = i + 1) {
             keep_record(400);
             if (i % 5 == 0)
@@ -86,8 +83,7 @@ SCENARIO(two_leaks)
 
 static void *leak_in_rounds(void *)
 {
-    REPEAT(ROUNDS)
-    {
+    REPEAT(ROUNDS) {
         for (volatile int i = 0; i < 2000; i = i + 1)
             keep_record(400);
         nap_ms(ROUND_MS);
@@ -120,8 +116,7 @@ SCENARIO(leak_until_killed)
 
 SCENARIO(large_blocks)
 {
-    REPEAT(ROUNDS)
-    {
+    REPEAT(ROUNDS) {
         keep_record(MIB);
         nap_ms(ROUND_MS);
     }
@@ -130,8 +125,7 @@ SCENARIO(large_blocks)
 SCENARIO(growing_vector)
 {
     auto *history = new std::vector<char>;
-    REPEAT(ROUNDS)
-    {
+    REPEAT(ROUNDS) {
         history->resize(history->size() + MIB, 1); // @grow-vector
         nap_ms(ROUND_MS);
     }
@@ -140,8 +134,7 @@ SCENARIO(growing_vector)
 SCENARIO(scratch_buffers)
 {
     load_model();
-    REPEAT(ROUNDS / 2)
-    {
+    REPEAT(ROUNDS / 2) {
         size_t bytes = (size_t)(lap % 7 + 1) * 8 * MIB;
         void *scratch = filled(malloc(bytes), bytes);
         nap_ms(ROUND_MS);
@@ -153,8 +146,7 @@ SCENARIO(scratch_buffers)
 SCENARIO(cache_levels_off)
 {
     std::deque<std::string> cache;
-    REPEAT(ROUNDS * 3 / 2)
-    {
+    REPEAT(ROUNDS * 3 / 2) {
         for (int i = 0; i < 2000; i++)
             cache.emplace_back(400, 'x');
         while (cache.size() > 120000)
@@ -167,8 +159,7 @@ SCENARIO(cache_levels_off)
 SCENARIO(one_block_filled_slowly)
 {
     char *table = static_cast<char *>(malloc(ROUNDS * MIB));
-    REPEAT(ROUNDS)
-    {
+    REPEAT(ROUNDS) {
         filled(table + (size_t)lap * MIB, MIB);
         nap_ms(ROUND_MS);
     }
@@ -182,15 +173,14 @@ struct Node {
 SCENARIO(every_allocator)
 {
     void *aligned;
-    REPEAT(1000)
-    {
-        sink = malloc(100);                       // @1000-of-100
-        sink = calloc(3, 70);                     // @1000-of-210
+    REPEAT(1000) {
+        sink = malloc(100); // @1000-of-100
+        sink = calloc(3, 70); // @1000-of-210
         sink = realloc(filled(malloc(8), 8), 300); // @1000-of-300
-        OK(posix_memalign(&aligned, 64, 500));    // @1000-of-500
-        sink = new Node;                          // @1000-of-120
-        sink = new char[600];                     // @1000-of-600
-        Node *passing = new Node;                 // @none-of-new
+        OK(posix_memalign(&aligned, 64, 500)); // @1000-of-500
+        sink = new Node; // @1000-of-120
+        sink = new char[600]; // @1000-of-600
+        Node *passing = new Node; // @none-of-new
         sink = passing;
         delete passing;
         free(filled(malloc(50), 50)); // @none-of-malloc

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
 from c_headers import Headers
 from row_check import needs_row, operands, row_problems, rows_of, status_problems, table_problems
 from runtime_specs import CUDA, CUDA_32_BIT, HIP, HSA, OPENCL, Spec

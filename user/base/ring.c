@@ -5,9 +5,17 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "bpf/records.h"
 
 /* The layout is in the kernel's Documentation/bpf/ringbuf.rst: a page for each position, then the
- * data twice over, so that no record wraps. */
+ * data twice over, so that no record wraps. Of the second copy only a record's length is needed. */
+static size_t mapped_bytes(size_t size)
+{
+    const size_t longest_record = 2 * (size_t)STACK_MAX_BYTES;
+
+    return (size_t)getpagesize() + size + MIN(size, longest_record);
+}
+
 int ring_map(struct ring *ring, int fd, size_t size)
 {
     size_t page = (size_t)getpagesize();
@@ -15,7 +23,7 @@ int ring_map(struct ring *ring, int fd, size_t size)
 
     if (consumer == MAP_FAILED)
         return -errno;
-    void *producer = mmap(NULL, page + 2 * size, PROT_READ, MAP_SHARED, fd, (off_t)page);
+    void *producer = mmap(NULL, mapped_bytes(size), PROT_READ, MAP_SHARED, fd, (off_t)page);
     if (producer == MAP_FAILED) {
         int error = -errno;
         munmap(consumer, page);
@@ -32,7 +40,7 @@ void ring_unmap(struct ring *ring)
     if (!ring->data)
         return;
     munmap(ring->consumed, page);
-    munmap((void *)ring->produced, page + 2 * ring->size);
+    munmap((void *)ring->produced, mapped_bytes(ring->size));
     ring->data = NULL;
 }
 

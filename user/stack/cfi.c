@@ -11,7 +11,7 @@
 
 struct cfi {
     const struct elf_image *image;
-    Elf *elf; /* only for a file without an index, which is read whole */
+    Elf *elf; /* NULL until the file is read whole */
     Dwarf_CFI *table;
     GHashTable *rows;
 };
@@ -122,15 +122,31 @@ static struct cfi_row *read_row_of_fde(const struct elf_image *image, uint64_t f
     return row;
 }
 
+/* An excerpt costs about as much as indexing this many entries, at 8 bytes of the index each. */
+static bool is_worth_reading_whole(const struct cfi *cfi)
+{
+    const size_t entries_per_excerpt = 32;
+    const Elf64_Phdr *index = elf_image_segment(cfi->image, PT_GNU_EH_FRAME);
+    size_t rows = g_hash_table_size(cfi->rows);
+
+    return index && rows >= entries_per_excerpt && index->p_filesz / 8 < rows * entries_per_excerpt;
+}
+
+static const Dwarf_CFI *read_whole(struct cfi *cfi)
+{
+    if (!cfi->elf && (cfi->elf = safe_elf_open(cfi->image->fd)))
+        cfi->table = dwarf_getcfi_elf(cfi->elf);
+    return cfi->table;
+}
+
 static struct cfi_row *find_row(struct cfi *cfi, uint64_t address)
 {
     struct unwind_entry entry;
 
-    if (elf_image_find_unwind_entry(cfi->image, address, &entry))
+    if (!(is_worth_reading_whole(cfi) && read_whole(cfi)) &&
+        elf_image_find_unwind_entry(cfi->image, address, &entry))
         return read_row_of_fde(cfi->image, entry.fde, address);
-    if (!cfi->elf && (cfi->elf = safe_elf_open(cfi->image->fd)))
-        cfi->table = dwarf_getcfi_elf(cfi->elf);
-    return read_row(cfi->table, address);
+    return read_whole(cfi) ? read_row(cfi->table, address) : NULL;
 }
 
 const struct cfi_row *cfi_row_at(struct cfi *cfi, uint64_t address)

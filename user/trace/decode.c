@@ -14,6 +14,18 @@
 #define FAULT_WRITE 2
 #define FAULT_INSTRUCTION 16
 
+/* While copies are piling up, a stack is taught without waiting for it to come again. */
+static void learn(struct tracer *tracer, const struct stack_record *record, const struct stack_shape *shape,
+                  const struct stack *stack)
+{
+    struct stack_lesson lesson;
+
+    known_stacks_add(tracer->known, record, shape, stack);
+    if (ring_end(&tracer->ring) - *tracer->ring.consumed > tracer->ring.size / 16 &&
+        known_stacks_find(tracer->known, record, &lesson) && lesson.id)
+        helper_teach(&tracer->helper, &lesson);
+}
+
 static void decode_stack(struct tracer *tracer, const struct stack_record *record)
 {
     const struct layout *layout = tracer_layout(tracer, (pid_t)record->head.pid);
@@ -28,7 +40,7 @@ static void decode_stack(struct tracer *tracer, const struct stack_record *recor
                &(struct stack_copy){record->registers, record->hijacks, record->bytes, record->size});
         stack = unwound_stack(&unwound, tracer->analysis->catalog);
         if (stack && unwound.repeatable && !(record->shortened && unwound.cut) && !tracer->copies_every_stack)
-            known_stacks_add(tracer->known, record, &unwound.shape, stack);
+            learn(tracer, record, &unwound.shape, stack);
     }
     g_hash_table_insert(tracer->copied_stacks, GUINT_TO_POINTER(record->head.tid), (void *)stack);
 }

@@ -36,7 +36,8 @@ struct tracer {
     const struct module *vdso;
 };
 
-/* NULL on failure, with the cause and the remedy in `*error`, which the caller frees. */
+/* Call it before any thread exists: the helper is a fork. NULL on failure, with the cause and the remedy in
+ * `*error`, which the caller frees. */
 struct tracer *tracer_start(struct analysis *analysis, struct helper_settings settings, char **error);
 void tracer_stop(struct tracer *tracer);
 
