@@ -156,9 +156,10 @@ def test_deadlock_inside_a_driver_is_blamed_on_it():
     assert deadlock.stack("waiting").passes("driver-relocks")
 
 
-def test_blocked_hsa_wait_is_a_hang():
+@pytest.mark.parametrize("state", ["blocked", "active"])
+def test_long_hsa_wait_is_a_hang(state):
     env = ROCM_CPU | {"LD_PRELOAD": PROGRAMS / "libblocking_thunk.so"}
-    hang = find_gpu_hang("hsa_signal_wait", "gpu_waits", "hsa_wait", "stuck", "blocked", env=env)
+    hang = find_gpu_hang("hsa_signal_wait", "gpu_waits", "hsa_wait", "stuck", state, env=env)
     assert hang["call"] == "hsa_signal_wait_scacquire"
     assert hang.stack("waiting").passes("hsa-wait")
 

@@ -38,6 +38,9 @@ static const struct call calls[] = {
     CREATES(hsa_amd_signal_create,                     SIGNAL,       .handle = OUT(5)),
     ACQUIRES(hsa_amd_ipc_signal_attach,                SIGNAL,       .handle = OUT(2)),
     RELEASES(hsa_signal_destroy,                       SIGNAL,       .handle = ARG(1)),
+    USES(hsa_signal_wait_scacquire,                    .flags = CALL_WAITS, .uses = {HANDLE(1, SIGNAL)}),
+    USES(hsa_signal_wait_relaxed,                      .flags = CALL_WAITS, .uses = {HANDLE(1, SIGNAL)}),
+    USES(hsa_signal_wait_acquire,                      .flags = CALL_WAITS, .uses = {HANDLE(1, SIGNAL)}),
     CREATES(hsa_signal_group_create,                   SIGNAL_GROUP, .handle = OUT(5), .list = LIST(1, 2, SIGNAL)),
     RELEASES(hsa_signal_group_destroy,                 SIGNAL_GROUP, .handle = ARG(1)),
 

@@ -4,6 +4,7 @@
 
 #include "base/words.h"
 #include "cli/complain.h"
+#include "merge/job_text.h"
 #include "output/event_log.h"
 #include "output/pprof.h"
 #include "output/report.h"
@@ -39,7 +40,8 @@ static void announce(void *context, const struct dossier *dossier, const struct 
 {
     struct outputs *outputs = context;
 
-    if (outputs->announced >= MOST_ANNOUNCED && !outputs->view && !outputs->options->exits_on_finding)
+    if (outputs->is_quiet ||
+        (outputs->announced >= MOST_ANNOUNCED && !outputs->view && !outputs->options->exits_on_finding))
         return;
     g_autoptr(json_object) object = report_finding(dossier, finding);
     if (!notice(outputs, dossier, object) || outputs->announced++ >= MOST_ANNOUNCED)
@@ -194,7 +196,10 @@ void outputs_write(struct outputs *outputs, json_object *report, bool files_only
         return;
     g_autoptr(GString) out = g_string_new(NULL);
     struct text text = {out, text_wants_colour(outputs->text.file)};
-    text_add_report(&text, report, outputs->shown);
+    if (json_get(report, "job"))
+        text_add_job(&text, report);
+    else
+        text_add_report(&text, report, outputs->shown);
     if (outputs->options->lists_unused)
         add_unused_rules(&text, report);
     FILE *file = report_replaces_text(outputs) ? out_file_restart(&outputs->text) : open_text(outputs);

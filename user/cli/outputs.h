@@ -18,6 +18,7 @@ struct outputs {
     struct live_view *view;
     GHashTable *shown; /* the findings whose stacks have been printed on a stream */
     size_t announced;
+    bool is_quiet;         /* findings wait for the report */
     guint findings_before; /* the event that is being applied */
     bool must_stop;        /* --exit-on-finding has seen one */
     bool was_judged;

@@ -7,7 +7,6 @@
 #include "cli/outputs.h"
 #include "merge/input.h"
 #include "merge/job.h"
-#include "merge/job_text.h"
 
 #define PROGRESS_EVERY_NS (100 * NS_PER_MS)
 #define ERASE_LINE "\r\033[K"
@@ -96,40 +95,10 @@ static bool open_outputs(struct outputs *outputs, const struct options *options,
     return true;
 }
 
-static void add_unused_rules(struct text *text, json_object *report)
-{
-    json_object *rule;
-
-    FOR_EACH_JSON(rule, json_get(report, "unused_suppressions")) {
-        text_add(text, INK_PLAIN, "gputrace: %s: this rule for %s matched nothing.",
-                 json_get_text(rule, "rule"), json_get_text(rule, "kind"));
-        text_end_line(text);
-    }
-}
-
-/* The outputs write all else, but their text is that of a single run. */
-static void write_job(struct outputs *outputs, json_object *report)
-{
-    FILE *file = g_steal_pointer(&outputs->text.file);
-    g_autoptr(GString) out = g_string_new(NULL);
-    struct text text = {out, text_wants_colour(file)};
-
-    outputs_write(outputs, report, false);
-    outputs->text.file = file;
-    text_add_job(&text, report);
-    if (outputs->options->lists_unused)
-        add_unused_rules(&text, report);
-    fwrite(out->str, 1, out->len, out_file_append(&outputs->text));
-    out_file_flush(&outputs->text);
-}
-
 /* Writing is all that this command is for, so unlike a live run it fails if it could not. */
 static int conclude(struct outputs *outputs, json_object *report, bool lacks_input)
 {
-    if (json_get(report, "job"))
-        write_job(outputs, report);
-    else
-        outputs_write(outputs, report, false);
+    outputs_write(outputs, report, false);
     outputs_explain_gate(outputs);
     bool lacks_output = outputs->text.has_failed || outputs->json.has_failed ||
                         outputs->timeline_file.has_failed || outputs->pprof_file.has_failed ||
@@ -173,8 +142,8 @@ static int report_many(struct outputs *outputs, const struct options *options)
 
     if (!open_outputs(outputs, options, getpid()))
         return STATUS_FAILED;
-    /* As if it had announced its fill: every rank would tell of the same findings as they happen. */
-    outputs->announced = SIZE_MAX / 2;
+    /* Every rank would tell of the same findings as they happen. */
+    outputs->is_quiet = true;
     struct job *job = job_new();
     for (size_t i = 0; i < count; i++) {
         show_progress(&progress, i, count);
