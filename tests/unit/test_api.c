@@ -116,7 +116,9 @@ static void check_reference(const struct api *api, const struct call *call, cons
 
 static void check_form(const struct api *api, const struct call *call)
 {
-    bool has_handle = call->action >= CALL_CREATES && call->action <= CALL_RELEASES;
+    bool names_context = call->flags & (CALL_SELECTS_CONTEXT | CALL_PUSHES_CONTEXT) ||
+                         (call->action == CALL_RESETS && api->id == API_CUDA);
+    bool has_handle = names_context || (call->action >= CALL_CREATES && call->action <= CALL_RELEASES);
 
     EXPECT(has_handle == (call->type != 0) && call->type < api->type_count, call->symbol);
     EXPECT(has_handle == (call->handle.kind != OPERAND_NONE), call->symbol);

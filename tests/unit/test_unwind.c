@@ -78,7 +78,8 @@ static void stack_beyond_the_limit_is_cut(void **state)
     g_free(own.record);
     assert_true(stack->cut);
     assert_int_equal(stack->depth, STACK_MAX_FRAMES);
-    assert_false(unwound.repeatable);
+    assert_true(unwound.repeatable);
+    assert_int_equal(unwound.shape.count, STACK_MAX_FRAMES);
     expect_libgccs_frames(*state, &own, STACK_MAX_FRAMES);
 }
 
