@@ -12,7 +12,7 @@ WITHOUT_HANDLE = {
     r"hsa_shut_down": "SHUTS_DOWN",
     r"Reset": "RESETS",
     r"GetExtensionFunctionAddress": "LOOKS_UP",
-    r"Init$|CtxPopCurrent|clEnqueue(Barrier|WaitForEvents)$": "USES",
+    r"Init$|CtxPopCurrent|signal_wait_|clEnqueue(Barrier|WaitForEvents)$": "USES",
 }
 
 

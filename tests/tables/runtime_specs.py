@@ -88,8 +88,8 @@ HSA = Spec(
         r"allocate|free": ("memory", "void*"),
     },
     excluded={
-        r"_(load|store|cas|exchange|add|subtract|and|or|xor|wait)_\w*(acquire|release|relaxed|any)": (
-            "an atomic operation or a wait"
+        r"_(load|store|cas|exchange|add|subtract|and|or|xor)_\w*(acquire|release|relaxed)|_wait_any": (
+            "an atomic operation, or a wait on several signals"
         ),
         r"hsa_amd_ipc_(memory|signal)_create": "fills in a token that is never destroyed",
         r"dmabuf$|vmem_export": "a file descriptor, which close() also ends",
@@ -110,6 +110,7 @@ CUDA_EXCLUDED = {
     r"UserObject": "one call adds or drops any number of references, and graphs take them over",
     r"MemMapArrayAsync|Graphics(Map|Unmap)Resources": "maps or unmaps within handles that live on",
     r"Callback|AsyncNotification": "a callback, which is no handle",
+    r"hipCtxPopCurrent": "selects a context, and HIP's free nothing",
 }
 
 
