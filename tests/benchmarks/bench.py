@@ -136,6 +136,42 @@ def host(options):
     yield against(results, "untraced", at_most=1.02)
 
 
+def growing(options):
+    """the same beside a leak, so that the allocator is probed in bursts"""
+
+    def ns(variant):
+        round_ns = run(variant, STORM, "growing", options.long / 12).rounds_and_ns()[1]
+        if variant == "gputrace":
+            kinds = [finding["kind"] for finding in runs.read_report()["findings"]]
+            expect("memory-growth" in kinds, "gputrace did not find the leak")
+        return round_ns
+
+    results = interleave(options.rounds or 3, ["untraced", "gputrace"], ns)
+    yield from absolute(results, "ns a round")
+    yield against(results, "untraced", at_most=1.05)
+
+
+def heap(options):
+    """host's round with --heap"""
+    results = interleave(
+        options.rounds or 3,
+        ["untraced", "heap"],
+        lambda variant: run(variant, STORM, "host", options.seconds).rounds_and_ns()[1],
+    )
+    yield from absolute(results, "µs a round", 1e-3)
+
+
+def children(options):
+    """a shell that starts true(1) 500 times"""
+    script = 'a=$(date +%s%N); for i in $(seq 500); do "$0"; done; echo $(($(date +%s%N) - a))'
+    results = interleave(
+        options.rounds or 3,
+        ["untraced", "gputrace"],
+        lambda variant: int(run(variant, "sh", "-c", script, shutil.which("true")).output) / 500,
+    )
+    yield from absolute(results, "ms a child", 1e-6)
+
+
 def threads(options):
     """create and join a thread"""
     results = storm(options, "threads", "thread")
@@ -227,7 +263,7 @@ def report(options):
 
 
 OVERHEAD_ROWS = (handles, tiny_kernels, real_kernels, clpeak, host, threads, bystander, start)
-ROWS = {row.__name__: row for row in (*OVERHEAD_ROWS, sustained, busy, report)}
+ROWS = {row.__name__: row for row in (*OVERHEAD_ROWS, growing, heap, children, sustained, busy, report)}
 
 
 def probe_method():

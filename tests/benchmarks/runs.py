@@ -56,6 +56,7 @@ def command_line(variant, command):
         "untraced": command,
         "floor": [FLOOR, *command],
         "bpftrace": ["bpftrace", "-c", " ".join(command), "handles.bt"],
+        "heap": [GPUTRACE, "--heap", "--", *command],
         "gputrace": [GPUTRACE, "--json", "report.json", "--", *command],
     }[variant]
 

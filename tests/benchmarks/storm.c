@@ -199,6 +199,21 @@ SCENARIO(host)
     measure((struct run){.round = host_round, .batch = 10000}, 1);
 }
 
+SITE static void growing_round(bool keep)
+{
+    static void *volatile kept;
+    static unsigned rounds;
+
+    host_round(keep);
+    if (++rounds % 500 == 0)
+        MUST(kept = memset(malloc(500), 1, 500));
+}
+
+SCENARIO(growing)
+{
+    measure((struct run){.round = growing_round, .batch = 10000}, 1);
+}
+
 /* Prints the fastest of many short batches: nanoseconds are lost in the noise of a mean. */
 SCENARIO(system_calls)
 {

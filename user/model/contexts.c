@@ -95,6 +95,6 @@ void contexts_end(struct process *process, enum api_id api, const struct handle 
             "one of several %s contexts ended, and handles whose context is unknown are no longer tracked",
             api_get(api)->title);
     handles_forget_if(&process->handles, may_be_in, &ending);
-    if (contexts && ending.is_known && context->value == ending.address && contexts[0] == ending.address)
+    if (contexts && context && context->value == ending.address && contexts[0] == ending.address)
         pop(contexts);
 }
