@@ -3,24 +3,11 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "base/file.h"
+#include "base/signals.h"
 #include "cli/complain.h"
 #include "cli/session.h"
+#include "trace/labels.h"
 #include "trace/look.h"
-
-#define MAX_ENVIRONMENT_BYTES (4 << 20)
-
-static char **environment_of(pid_t pid)
-{
-    size_t size = 0;
-    AUTO_FREE char *text = file_read(MAX_ENVIRONMENT_BYTES, &size, "/proc/%d/environ", pid);
-    GPtrArray *variables = g_ptr_array_new();
-
-    for (size_t at = 0; at < size; at += strlen(text + at) + 1)
-        g_ptr_array_add(variables, g_strdup(text + at));
-    g_ptr_array_add(variables, NULL);
-    return (char **)g_ptr_array_free(variables, false);
-}
 
 static bool attach_all(struct session *session)
 {
@@ -65,30 +52,13 @@ static void watch(struct session *session, int signals)
     live_view_erase(session->outputs.view);
 }
 
-static int take_signals(void)
-{
-    sigset_t taken;
-
-    sigemptyset(&taken);
-    sigaddset(&taken, SIGINT);
-    sigaddset(&taken, SIGTERM);
-    sigaddset(&taken, SIGUSR1);
-    /* Under nohup it stays ignored. */
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
-        sigaddset(&taken, SIGHUP);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    sigprocmask(SIG_BLOCK, &taken, NULL);
-    return signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 int session_attach(const struct options *options)
 {
     pid_t first = g_array_index(options->pids, pid_t, 0);
-    g_auto(GStrv) environment = environment_of(first);
+    g_auto(GStrv) environment = labels_read_environment(first);
     __attribute__((cleanup(identity_clear))) struct identity owner;
     __attribute__((cleanup(session_close))) struct session session = {0};
-    AUTO_CLOSE int signals = take_signals();
+    AUTO_CLOSE int signals = signals_take_for_stopping(SIGUSR1);
 
     identity_find(&owner, NULL, NULL);
     for (guint i = 0; i < options->pids->len; i++) {

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "base/signals.h"
 #include "cli/complain.h"
 #include "cli/session.h"
 #include "export/http.h"
@@ -166,25 +167,9 @@ static void serve(struct exporter *exporter, int signals)
 }
 
 /* Before any thread starts, so that each inherits the mask. */
-static int take_signals(void)
-{
-    sigset_t taken;
-
-    sigemptyset(&taken);
-    sigaddset(&taken, SIGINT);
-    sigaddset(&taken, SIGTERM);
-    /* Under nohup it stays ignored. */
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
-        sigaddset(&taken, SIGHUP);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    sigprocmask(SIG_BLOCK, &taken, NULL);
-    return signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-}
-
 int exporter_run(const struct options *options, const struct export_settings *settings)
 {
-    AUTO_CLOSE int signals = take_signals();
+    AUTO_CLOSE int signals = signals_take_for_stopping(0);
     __attribute__((cleanup(exporter_close))) struct exporter exporter = {.listening.socket = -1};
     g_autofree char *error = exporter_open(&exporter, options, settings);
 

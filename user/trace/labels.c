@@ -54,14 +54,16 @@ char *labels_read_cgroup(pid_t pid)
     return path ? g_strndup(path, strcspn(path, "\n")) : NULL;
 }
 
-static GPtrArray *split_environment(char *text, size_t size)
+char **labels_read_environment(pid_t pid)
 {
+    size_t size = 0;
+    AUTO_FREE char *text = file_read(MAX_ENVIRONMENT_BYTES, &size, "/proc/%d/environ", pid);
     GPtrArray *variables = g_ptr_array_new();
 
     for (size_t at = 0; at < size; at += strlen(text + at) + 1)
-        g_ptr_array_add(variables, text + at);
+        g_ptr_array_add(variables, g_strdup(text + at));
     g_ptr_array_add(variables, NULL);
-    return variables;
+    return (char **)g_ptr_array_free(variables, false);
 }
 
 /* The innermost launcher wins: torchrun may run under mpirun, and mpirun under Slurm. */
@@ -88,11 +90,8 @@ static void send_label(struct tracer *tracer, pid_t pid, const char *name, const
 
 void labels_read(struct tracer *tracer, struct traced *traced, char *const *environment)
 {
-    size_t size = 0;
-    AUTO_FREE char *text =
-        environment ? NULL : file_read(MAX_ENVIRONMENT_BYTES, &size, "/proc/%d/environ", traced->pid);
-    g_autoptr(GPtrArray) own = split_environment(text, size);
-    char **variables = environment ? (char **)environment : (char **)own->pdata;
+    g_auto(GStrv) own = environment ? NULL : labels_read_environment(traced->pid);
+    char **variables = own ?: (char **)environment;
     char *cgroup = labels_read_cgroup(traced->pid);
 
     if (cgroup) {

@@ -6,6 +6,9 @@
 /* `environment` may be NULL, for the process's own. */
 void labels_read(struct tracer *tracer, struct traced *traced, char *const *environment);
 
+/* The variables that it started with, if they can be read. The caller g_strfreev()s them. */
+char **labels_read_environment(pid_t pid);
+
 /* The process's cgroup in the unified hierarchy, as "/system.slice/x.service". NULL if unknown. */
 char *labels_read_cgroup(pid_t pid);
 
