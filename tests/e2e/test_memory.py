@@ -158,7 +158,7 @@ def test_a_pool_that_starts_slowly_is_no_growth():
 def test_growth_in_a_runtime_names_the_call_and_the_work_not_waited_for():
     finding = trace("piles", "work_piles_up").expect("memory-growth")[0]
     assert finding["module"].startswith("libpocl")
-    assert finding["unwaited"] == 50_001
+    assert finding["unwaited"] == 120_001
     assert finding.stack("enqueued").passes("enqueue-fill")
     assert any("clEnqueueFillBuffer" in line for line in finding["details"])
 

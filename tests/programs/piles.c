@@ -47,7 +47,7 @@ static void enqueue_rounds(bool waits)
         OK(clSetUserEventStatus(gate, CL_COMPLETE));
     OK(clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL));
     REPEAT(100) {
-        for (volatile int i = 0; i < 500; i = i + 1)
+        for (volatile int i = 0; i < 1200; i = i + 1)
             OK(clEnqueueFillBuffer(queue, buffer, "x", 1, 0, 64, 0, NULL, NULL)); // @enqueue-fill
         if (waits)
             OK(clFinish(queue));
