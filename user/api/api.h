@@ -98,6 +98,7 @@ enum call_flag {
     CALL_SELECTS_CONTEXT = 1 << 8, /* `handle` becomes the thread's current context */
     CALL_PUSHES_CONTEXT = 1 << 9,
     CALL_POPS_CONTEXT = 1 << 10,
+    CALL_ONLY_RETURNS = 1 << 11, /* it finishes a call that jumped to it, and has no entry probe */
 };
 
 struct call {

@@ -27,6 +27,7 @@ static const struct call calls[] = {
     NEW(_Znam), NEW(_ZnamRKSt9nothrow_t), NEW(_ZnamSt11align_val_t), NEW(_ZnamSt11align_val_tRKSt9nothrow_t),
     /* tcmalloc's new jumps to these through its PLT, when its cache is empty. */
     NEW(_ZN8tcmalloc27allocate_full_cpp_throw_oomEm), NEW(_ZN8tcmalloc29allocate_full_cpp_nothrow_oomEm),
+    ALLOCATES(_ZN8tcmalloc11ThreadCache21FetchFromCentralCacheEjiPFPvmE, .handle = RESULT, .flags = CALL_MAY_THROW | CALL_ONLY_RETURNS),
     FREES(_ZdlPv), FREES(_ZdlPvm), FREES(_ZdlPvRKSt9nothrow_t), FREES(_ZdlPvSt11align_val_t),
     FREES(_ZdaPv), FREES(_ZdaPvm), FREES(_ZdaPvRKSt9nothrow_t), FREES(_ZdaPvSt11align_val_t),
     FREES(_ZdlPvmSt11align_val_t), FREES(_ZdlPvSt11align_val_tRKSt9nothrow_t),

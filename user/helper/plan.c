@@ -117,8 +117,9 @@ static void plan_symbol(const char *name, const Elf64_Sym *symbol, void *context
     }
     unsigned id = call_id(planner->api, call);
     size_t size = read_function(planner, symbol->st_value, symbol->st_size);
-    add_site(planner, symbol->st_value + x86_slide(planner->code, size),
-             call_needs_return(call) ? id | CALL_WITH_RETURN : id);
+    if (!(call->flags & CALL_ONLY_RETURNS))
+        add_site(planner, symbol->st_value + x86_slide(planner->code, size),
+                 call_needs_return(call) ? id | CALL_WITH_RETURN : id);
 
     if (call->flags & (CALL_MAY_REFUSE | CALL_MAY_THROW))
         add_return_sites(planner, symbol->st_value, size, id,
