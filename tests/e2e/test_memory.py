@@ -107,6 +107,20 @@ def test_growth_is_told_while_an_attached_process_lives():
     assert "keep_record" in tracer.wait().expect_one("memory-growth")["message"]
 
 
+@pytest.mark.heavy
+def test_piling_handles_and_threads_are_told_while_an_attached_process_lives():
+    kinds = ("handle-leak", "thread-leak", "thread-growth")
+    tracer = attach(start("piles", "everything_piles_up").reach("ready"), library="libOpenCL")
+    wait_until(lambda: all(f"warning[{kind}]" in tracer.text for kind in kinds), "the live warnings")
+    assert tracer.status is None
+
+
+def test_a_failed_device_allocation_shows_what_held_the_memory():
+    finding = trace("cuda", "device_fills_up").expect_one("api-error", status=1)
+    assert finding.stack("allocated").passes("cuda-memory")
+    assert "768 MiB" in finding["details"][0]
+
+
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_heap_counts_every_live_block(allocator):
     run = trace("heap", "every_allocator", options=["--heap"], env=ALLOCATORS[allocator])

@@ -169,3 +169,13 @@ SCENARIO(crowd)
     OK(cuDevicePrimaryCtxRelease_v2(0));
     say("finished");
 }
+
+SCENARIO(device_fills_up)
+{
+    cu_handle memory;
+    open_primary();
+    REPEAT(3)
+        new_memory(CUDA_STAND_IN_MEMORY / 4);
+    if (cuMemAlloc_v2(&memory, CUDA_STAND_IN_MEMORY / 2))
+        exit(1);
+}

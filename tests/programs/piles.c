@@ -84,3 +84,17 @@ SCENARIO(slow_callback)
     OK(clBuildProgram(new_program("kernel void k() {}"), 1, &device, "", grow_for_seconds, NULL));
     _exit(0);
 }
+
+SCENARIO(everything_piles_up)
+{
+    pthread_t thread;
+    OK(sem_init(&never, 0, 0));
+    open_queue();
+    say("ready");
+    for (;;) {
+        open_session();
+        OK(pthread_create(&thread, NULL, finish, NULL));
+        new_buffer(64);
+        nap_ms(50);
+    }
+}
