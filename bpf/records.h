@@ -316,6 +316,7 @@ enum blindness {
     BLIND_UNTIL_PROBED_AGAIN,
     BLIND_TO_HEAP,
     BLIND_TO_NEW_LIBRARIES,
+    BLIND_UNDER_EMULATOR,
 };
 
 struct note_record {

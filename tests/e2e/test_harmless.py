@@ -170,3 +170,12 @@ def test_no_return_probes_holds_beside_another_gputrace():
     other.reach("ready")
     attach(other, library="libOpenCL")
     expect_unharmed("harmless", ESCAPES[0], "link", options=NO_RETURN_PROBES)
+
+
+@pytest.mark.heavy
+@pytest.mark.uprobe_multi
+@pytest.mark.parametrize("starter", [(), ("env",), ("sh", "-c", '"$@"; exit $?', "sh")])
+def test_valgrind_is_left_without_probes(starter):
+    traced = trace(*starter, "valgrind", "-q", "--tool=none", program("threads"), "never_joined")
+    traced.expect_clean()
+    assert any("Valgrind" in gap for process in traced.processes for gap in process["coverage"]["gaps"])

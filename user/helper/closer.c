@@ -94,11 +94,18 @@ void closer_hold_off(void)
     pthread_mutex_unlock(&closer.lock);
 }
 
-void closer_drain(void)
+void closer_hurry(void)
 {
     pthread_mutex_lock(&closer.lock);
     closer.quiet_from = MIN(closer.quiet_from, 1);
     pthread_cond_broadcast(&closer.added);
+    pthread_mutex_unlock(&closer.lock);
+}
+
+void closer_drain(void)
+{
+    closer_hurry();
+    pthread_mutex_lock(&closer.lock);
     while (closer.waiting || closer.closing)
         pthread_cond_wait(&closer.closed, &closer.lock);
     pthread_mutex_unlock(&closer.lock);

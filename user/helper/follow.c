@@ -1,6 +1,7 @@
 #include "helper/follow.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/mman.h>
 
 #include "base/proc.h"
@@ -9,6 +10,7 @@
 #include "helper/burst.h"
 #include "helper/closer.h"
 #include "helper/discover.h"
+#include "helper/emulators.h"
 #include "helper/features.h"
 
 #include "helper/search.h"
@@ -91,7 +93,7 @@ int followed_place_links(struct followed *process, struct placement *placement)
                                   process->with_returns};
 
     /* The kernel drops a process from the map before its PID can be given to another. */
-    if (!kernel_has_process(kernel, process->pid))
+    if (process->is_emulated || !kernel_has_process(kernel, process->pid))
         return -ESRCH;
     return plan ? links_place(&placement->links, kernel, plan, &target) : -ENOMEM;
 }
@@ -162,8 +164,29 @@ static void place_file(struct followed *process, struct known_file *file, bool m
             place(process, file, api, mapped);
 }
 
+static void spare_emulator(struct followed *process)
+{
+    burst_end(process);
+    process->is_emulated = true;
+    for (size_t i = 0; i < process->count; i++)
+        links_close_later(&process->placements[i].links);
+    tell_blindness(process, BLIND_UNDER_EMULATOR);
+    closer_hurry();
+}
+
+static bool runs_emulator(pid_t pid)
+{
+    char link[32];
+    char path[PATH_MAX] = "";
+
+    snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+    return readlink(link, path, sizeof(path) - 1) > 0 && is_emulator(path);
+}
+
 static void place_mapped(struct followed *process, const struct mapped_file *file)
 {
+    if (file->is_program && is_emulator(file->path))
+        spare_emulator(process);
     place_file(process, files_adopt(mapped_file_open(file, process->pid), file->is_program), true);
 }
 
@@ -243,6 +266,10 @@ int follow_expect(struct follower *follower, pid_t pid, const char *program, con
 
     if (!process)
         return -ESRCH;
+    /* Later guesses may be for the command's children. */
+    bool is_first = !process->count;
+    if (is_first && is_emulator(program))
+        spare_emulator(process);
     expect(process, (struct search){.root = -1, .library_path = library_path, .preload = preload}, program);
     return 0;
 }
@@ -256,6 +283,8 @@ int follow_attach(struct follower *follower, pid_t pid, bool was_discovered)
     struct followed *process = followed_find(follower, pid);
     if (was_discovered)
         kernel_note(follower->kernel, pid, NOTE_FOUND, NULL);
+    if (runs_emulator(pid))
+        spare_emulator(process);
     if ((error = place_on_all_code(process))) {
         kernel_remove_process(follower->kernel, pid);
         forget(process);
@@ -274,6 +303,8 @@ static void on_fork(struct followed *parent, const struct fork_record *record)
     struct followed *child =
         record->untraced ? NULL : add(parent->follower, (pid_t)record->child, parent->with_returns);
 
+    if (child && parent->is_emulated)
+        spare_emulator(child);
     /* What the child can call at once comes first. */
     for (int mapped = true; child && mapped >= false; mapped--) {
         for (size_t i = 0; i < parent->count; i++) {

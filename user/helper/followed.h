@@ -20,6 +20,7 @@ struct followed {
     bool with_returns;
     bool maps_driver, may_probe_drivers; /* while attaching */
     bool is_in_burst;
+    bool is_emulated;   /* it gets no probes, nor do its children */
     bool is_leaderless; /* its probes stay, but the kernel would not put them back */
     uint16_t libraries_named;
     size_t count;

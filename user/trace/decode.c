@@ -217,6 +217,9 @@ static void decode_note(struct tracer *tracer, struct traced *traced, struct eve
             {"a thread other than the first called exec, and the probes had to be placed again", true, true},
         [BLIND_TO_NEW_LIBRARIES] = {"the first thread exited, and the kernel ties probes to it: a runtime "
                                     "that is loaded after that is not seen"},
+        [BLIND_UNDER_EMULATOR] = {"it runs under Valgrind or another emulator, which probes would break, so "
+                                  "none of its calls are seen",
+                                  true, true},
         [BLIND_TO_HEAP] = {"--heap needs return probes on the allocator, and they could not be placed"},
     };
 
