@@ -8,171 +8,11 @@
 #include "base/util.h"
 #include "helper/access.h"
 #include "helper/burst.h"
-#include "helper/closer.h"
 #include "helper/discover.h"
 #include "helper/emulators.h"
 #include "helper/features.h"
 
 #include "helper/search.h"
-
-#define MAX_PLACEMENTS 64
-
-struct followed *followed_find(struct follower *follower, pid_t pid)
-{
-    struct followed *process = LIST_FIRST(&follower->buckets[(unsigned)pid % FOLLOW_BUCKETS]);
-
-    while (process && process->pid != pid)
-        process = LIST_NEXT(process, in_bucket);
-    return process;
-}
-
-static void tell_blindness(const struct followed *process, enum blindness why)
-{
-    kernel_note(process->follower->kernel, process->pid, NOTE_BLIND, (uint64_t[NOTE_VALUES]){why});
-}
-
-/* Closing a link takes its breakpoints out of every process that no other link claims, and a link
- * claims a process through its first thread. */
-static void give_up_on_leaderless(struct follower *follower)
-{
-    for (size_t i = 0; i < FOLLOW_BUCKETS && follower->leaderless; i++) {
-        for (struct followed *process = LIST_FIRST(&follower->buckets[i]); process;
-             process = LIST_NEXT(process, in_bucket)) {
-            if (process->is_leaderless)
-                tell_blindness(process, BLIND_AFTER_LEADER_EXIT);
-            follower->leaderless -= process->is_leaderless;
-            process->is_leaderless = false;
-        }
-    }
-}
-
-static void on_leader_exit(struct followed *process)
-{
-    process->is_leaderless = true;
-    process->follower->leaderless++;
-    if (process->follower->kernel->method == PROBES_CLASSIC)
-        give_up_on_leaderless(process->follower);
-    else
-        tell_blindness(process, BLIND_TO_NEW_LIBRARIES);
-}
-
-static void forget(struct followed *process)
-{
-    if (!process)
-        return;
-    process->follower->leaderless -= process->is_leaderless;
-    process->is_leaderless = false;
-    give_up_on_leaderless(process->follower);
-    for (size_t i = 0; i < process->count; i++) {
-        links_close_later(&process->placements[i].links);
-        process->placements[i].file->users--;
-    }
-    kernel_write_burst(process->follower->kernel, process->pid, NULL);
-    LIST_REMOVE(process, in_bucket);
-    free(process->placements);
-    free(process);
-}
-
-static struct followed *add(struct follower *follower, pid_t pid, bool with_returns)
-{
-    struct followed *process = malloc(sizeof(*process));
-
-    forget(followed_find(follower, pid));
-    if (!process)
-        return NULL;
-    *process = (struct followed){.follower = follower, .pid = pid, .with_returns = with_returns};
-    LIST_INSERT_HEAD(&follower->buckets[(unsigned)pid % FOLLOW_BUCKETS], process, in_bucket);
-    return process;
-}
-
-int followed_place_links(struct followed *process, struct placement *placement)
-{
-    struct kernel *kernel = process->follower->kernel;
-    const struct plan *plan = placement->file->plans[placement->api];
-    struct probe_target target = {process->pid, placement->file->fd, ++process->libraries_named,
-                                  process->with_returns};
-
-    /* The kernel drops a process from the map before its PID can be given to another. */
-    if (process->is_emulated || !kernel_has_process(kernel, process->pid))
-        return -ESRCH;
-    return plan ? links_place(&placement->links, kernel, plan, &target) : -ENOMEM;
-}
-
-static void set_probes(struct followed *process, struct placement *placement)
-{
-    struct kernel *kernel = process->follower->kernel;
-    const struct plan *plan = placement->file->plans[placement->api];
-
-    if (placement->api == API_HEAP) {
-        if (!process->follower->exact_heap)
-            return;
-        if (process->with_returns && !followed_place_links(process, placement))
-            kernel_note(kernel, process->pid, NOTE_BURST_BEGINS, (uint64_t[NOTE_VALUES]){true});
-        else
-            tell_blindness(process, BLIND_TO_HEAP);
-        return;
-    }
-    int error = followed_place_links(process, placement);
-    if (error == -ESRCH)
-        return;
-    uint64_t values[NOTE_VALUES] = {process->libraries_named, placement->api, placement->file->key,
-                                    (uint64_t)-error};
-    if (!error && !process->with_returns && placement->api != API_LIBC)
-        values[3] |= PROBED_WITHOUT_RETURNS;
-    if (!error && plan->has_exit && !plan->has_exit_handlers)
-        values[3] |= PROBED_WITHOUT_EXIT_HANDLERS;
-    kernel_note(kernel, process->pid, error ? NOTE_UNPROBED : NOTE_PROBED, values);
-}
-
-static void place(struct followed *process, struct known_file *file, enum api_id api, bool mapped)
-{
-    for (size_t i = 0; i < process->count; i++) {
-        if (process->placements[i].file == file && process->placements[i].api == api) {
-            process->placements[i].mapped |= mapped;
-            return;
-        }
-    }
-    struct placement *larger = process->count < MAX_PLACEMENTS
-                                   ? reallocarray(process->placements, process->count + 1, sizeof(*larger))
-                                   : NULL;
-    if (!larger)
-        return;
-    process->placements = larger;
-    larger[process->count] = (struct placement){.file = file, .api = api, .mapped = mapped};
-    file->users++;
-    set_probes(process, &larger[process->count++]);
-}
-
-static bool maps_opencl_loader(const struct followed *process)
-{
-    for (size_t i = 0; i < process->count; i++) {
-        const struct placement *placement = &process->placements[i];
-        if (placement->mapped && placement->api == API_OPENCL &&
-            !(placement->file->roles & ROLE_OPENCL_DRIVER))
-            return true;
-    }
-    return false;
-}
-
-static void place_file(struct followed *process, struct known_file *file, bool mapped)
-{
-    /* Some drivers export the API too. Behind a loader, their calls have been seen already. */
-    if (!file || (file->roles & ROLE_OPENCL_DRIVER && maps_opencl_loader(process)))
-        return;
-    for (enum api_id api = 0; api < API_COUNT; api++)
-        if (file->roles & 1u << api)
-            place(process, file, api, mapped);
-}
-
-static void spare_emulator(struct followed *process)
-{
-    burst_end(process);
-    process->is_emulated = true;
-    for (size_t i = 0; i < process->count; i++)
-        links_close_later(&process->placements[i].links);
-    tell_blindness(process, BLIND_UNDER_EMULATOR);
-    closer_hurry();
-}
 
 static bool runs_emulator(pid_t pid)
 {
@@ -186,13 +26,13 @@ static bool runs_emulator(pid_t pid)
 static void place_mapped(struct followed *process, const struct mapped_file *file)
 {
     if (file->is_program && is_emulator(file->path))
-        spare_emulator(process);
-    place_file(process, files_adopt(mapped_file_open(file, process->pid), file->is_program), true);
+        followed_spare_emulator(process);
+    followed_place_file(process, files_adopt(mapped_file_open(file, process->pid), file->is_program), true);
 }
 
 static void place_expected(struct known_file *file, void *process)
 {
-    place_file(process, file, false);
+    followed_place_file(process, file, false);
 }
 
 static void place_if_code(const struct proc_mapping *mapping, void *context)
@@ -204,7 +44,7 @@ static void place_if_code(const struct proc_mapping *mapping, void *context)
     struct known_file *file =
         files_adopt(mapped_file_open(&mapping->file, process->pid), mapping->file.is_program);
     if (file && (process->may_probe_drivers || !(file->roles & ROLE_OPENCL_DRIVER)))
-        place_file(process, file, true);
+        followed_place_file(process, file, true);
     else if (file)
         process->maps_driver = true;
 }
@@ -215,7 +55,7 @@ static int place_on_all_code(struct followed *process)
     int error = proc_visit_mappings(process->pid, place_if_code, process);
 
     process->may_probe_drivers = true;
-    if (!error && process->maps_driver && !maps_opencl_loader(process))
+    if (!error && process->maps_driver && !followed_maps_opencl_loader(process))
         error = proc_visit_mappings(process->pid, place_if_code, process);
     return error;
 }
@@ -244,7 +84,7 @@ int follow_launch(struct follower *follower, pid_t pid)
         error = access_may_trace(pid);
     if (!error)
         error = kernel_unmute_process(follower->kernel, pid);
-    if (!error && !add(follower, pid, !follower->no_return_probes && returns_are_safe(pid)))
+    if (!error && !followed_add(follower, pid, !follower->no_return_probes && returns_are_safe(pid)))
         error = -ENOMEM;
     if (error)
         kernel_remove_process(follower->kernel, pid);
@@ -269,7 +109,7 @@ int follow_expect(struct follower *follower, pid_t pid, const char *program, con
     /* Later guesses may be for the command's children. */
     bool is_first = !process->count;
     if (is_first && is_emulator(program))
-        spare_emulator(process);
+        followed_spare_emulator(process);
     expect(process, (struct search){.root = -1, .library_path = library_path, .preload = preload}, program);
     return 0;
 }
@@ -284,10 +124,10 @@ int follow_attach(struct follower *follower, pid_t pid, bool was_discovered)
     if (was_discovered)
         kernel_note(follower->kernel, pid, NOTE_FOUND, NULL);
     if (runs_emulator(pid))
-        spare_emulator(process);
+        followed_spare_emulator(process);
     if ((error = place_on_all_code(process))) {
         kernel_remove_process(follower->kernel, pid);
-        forget(process);
+        followed_forget(process);
         return error == -ENOENT ? -ESRCH : error;
     }
 
@@ -301,43 +141,31 @@ int follow_attach(struct follower *follower, pid_t pid, bool was_discovered)
 static void on_fork(struct followed *parent, const struct fork_record *record)
 {
     struct followed *child =
-        record->untraced ? NULL : add(parent->follower, (pid_t)record->child, parent->with_returns);
+        record->untraced ? NULL : followed_add(parent->follower, (pid_t)record->child, parent->with_returns);
 
     if (child && parent->is_emulated)
-        spare_emulator(child);
+        followed_spare_emulator(child);
     /* What the child can call at once comes first. */
     for (int mapped = true; child && mapped >= false; mapped--) {
         for (size_t i = 0; i < parent->count; i++) {
             const struct placement *placement = &parent->placements[i];
             if (placement->mapped == mapped && (mapped || guesses_are_cheap(parent->follower)))
-                place(child, placement->file, placement->api, mapped);
+                followed_place(child, placement->file, placement->api, mapped);
         }
     }
-}
-
-static void replace_probes(struct followed *process, enum blindness why)
-{
-    burst_end(process);
-    tell_blindness(process, why);
-    for (size_t i = 0; i < process->count; i++)
-        links_close_later(&process->placements[i].links);
-    if (why == BLIND_TO_RETURNS)
-        closer_drain();
-    for (size_t i = 0; i < process->count; i++)
-        set_probes(process, &process->placements[i]);
 }
 
 static void on_exec(struct followed *process, const struct exec_record *record)
 {
     if (record->privileged) {
-        forget(process);
+        followed_forget(process);
         return;
     }
     /* The new program is found again if it too maps a runtime. */
     if (process->follower->discovers) {
         kernel_remove_process(process->follower->kernel, process->pid);
         kernel_note(process->follower->kernel, process->pid, NOTE_DROPPED, NULL);
-        forget(process);
+        followed_forget(process);
         return;
     }
     burst_end(process);
@@ -345,7 +173,7 @@ static void on_exec(struct followed *process, const struct exec_record *record)
         process->placements[i].mapped = false;
     /* A probe belongs to the process's first thread, which such an exec replaces. */
     if (record->by_other_thread)
-        replace_probes(process, BLIND_UNTIL_PROBED_AGAIN);
+        followed_replace_probes(process, BLIND_UNTIL_PROBED_AGAIN);
 }
 
 void follow_notice(const void *record, UNUSED size_t size, void *follower)
@@ -371,16 +199,16 @@ void follow_notice(const void *record, UNUSED size_t size, void *follower)
         break;
     case RECORD_SECCOMP:
         if (process->with_returns && !(process->with_returns = returns_are_safe(process->pid)))
-            replace_probes(process, BLIND_TO_RETURNS);
+            followed_replace_probes(process, BLIND_TO_RETURNS);
         break;
     case RECORD_LEADER_EXIT:
-        on_leader_exit(process);
+        followed_lose_leader(process);
         break;
     case RECORD_BURST_SPENT:
         burst_end(process);
         break;
     case RECORD_EXIT:
-        forget(process);
+        followed_forget(process);
         break;
     default:
         break;
@@ -394,7 +222,7 @@ static void forget_all(struct follower *follower, bool even_if_alive)
         for (struct followed *process = LIST_FIRST(&follower->buckets[i]); process; process = next) {
             next = LIST_NEXT(process, in_bucket);
             if (even_if_alive || !kernel_has_process(follower->kernel, process->pid))
-                forget(process);
+                followed_forget(process);
         }
     }
 }

@@ -32,3 +32,20 @@ struct followed *followed_find(struct follower *follower, pid_t pid);
 
 /* Returns 0 or -errno, and tells nobody. */
 int followed_place_links(struct followed *process, struct placement *placement);
+
+/* Replaces any other with that PID. NULL if memory ran out. */
+struct followed *followed_add(struct follower *follower, pid_t pid, bool with_returns);
+
+/* Takes NULL. */
+void followed_forget(struct followed *process);
+
+/* Each places the probes unless they are there, and tells gputrace. `file` may be NULL in the second. */
+void followed_place(struct followed *process, struct known_file *file, enum api_id api, bool mapped);
+void followed_place_file(struct followed *process, struct known_file *file, bool mapped);
+
+bool followed_maps_opencl_loader(const struct followed *process);
+
+/* Each tells gputrace what it can no longer see. */
+void followed_replace_probes(struct followed *process, enum blindness why);
+void followed_spare_emulator(struct followed *process);
+void followed_lose_leader(struct followed *process);
