@@ -325,6 +325,8 @@ void looker_look(struct looker *looker)
     const struct thread_sample *samples = (struct thread_sample *)looker->samples->data;
     const struct memory *memory;
 
+    /* A sleeping thread keeps its stack, so that must be unwound with every library that it passes. */
+    tracer_read_ring(looker->tracer);
     looker->round++;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && samples[end].pid == samples[first].pid)
