@@ -63,6 +63,15 @@ static __always_inline void read_arguments(struct exec_record *record, struct mm
     bpf_probe_read_kernel(record->auxv, sizeof(record->auxv), memory->saved_auxv);
 }
 
+static __always_inline __u32 single_user(struct task_struct *task)
+{
+    const struct cred *ids = BPF_CORE_READ(task, cred);
+    __u32 real = BPF_CORE_READ(ids, uid.val);
+
+    return real == BPF_CORE_READ(ids, euid.val) && real == BPF_CORE_READ(ids, suid.val) ? real
+                                                                                        : NO_SINGLE_USER;
+}
+
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm *program)
 {
@@ -81,6 +90,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm
     if (record) {
         record->by_other_thread = old_tid != task->pid;
         record->privileged = privileged;
+        record->user = single_user(task);
         record->arg_bytes = 0;
         __builtin_memset(record->auxv, 0, sizeof(record->auxv));
         if (!privileged)

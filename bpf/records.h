@@ -189,6 +189,7 @@ struct fork_record {
 
 #define EXEC_AUXV_WORDS 44
 #define EXEC_ARG_BYTES 4096
+#define NO_SINGLE_USER 0xffffffffu
 
 /* The RECORD_MAPPING of the new program follows. */
 struct exec_record {
@@ -196,6 +197,7 @@ struct exec_record {
     __u16 by_other_thread;
     __u16 privileged; /* the caller may not trace the new program, and tracing has stopped */
     __u32 arg_bytes;
+    __u32 user, unused; /* NO_SINGLE_USER if its real, effective and saved IDs differ */
     __u64 auxv[EXEC_AUXV_WORDS];
     char args[EXEC_ARG_BYTES];
 };

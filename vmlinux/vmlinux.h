@@ -178,6 +178,14 @@ struct sched_entity {
     __u64 sum_exec_runtime;
 };
 
+typedef struct {
+    __u32 val;
+} kuid_t;
+
+struct cred {
+    kuid_t uid, suid, euid;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -191,6 +199,7 @@ struct task_struct {
     struct pid *thread_pid;
     int *clear_child_tid;
     unsigned long nvcsw;
+    const struct cred *cred;
     char comm[16];
     struct fs_struct *fs;
     struct files_struct *files;

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from exporter import Exporter, export, ready
-from harness import GPUTRACE, KIB, expect_refusal
+from harness import GPUTRACE, KIB, expect_refusal, program, start
 from processes import run, wait_until
 
 FOLDER = Path("reports")
@@ -39,6 +39,17 @@ def test_a_report_is_for_its_user_alone_unless_the_process_had_more_rights(real,
     assert stat.S_IMODE(FOLDER.stat().st_mode) == 0o755
     assert list(FOLDER.iterdir()) == [path]
     assert path.name.endswith(f"-{target.pid}.json")
+
+
+@pytest.mark.parametrize(("effective", "owner"), [(USER, USER), (0, 0)])
+def test_a_program_that_was_gone_before_its_events_were_read_has_its_user_too(effective, owner):
+    script = f'echo ready; read -r go; yes | "$0" crashes_as {USER} {effective}; echo gone; read -r stay'
+    shell = start("sh", "-c", script, program("exported")).reach("ready")
+    exporter = Exporter(shell, options=KEEP).signal(signal.SIGSTOP)
+    shell.resume().reach("gone")
+    exporter.signal(signal.SIGCONT)
+    (path,) = wait_until(reports, "the report")
+    assert path.stat().st_uid == owner
 
 
 def test_a_correct_program_leaves_no_report():

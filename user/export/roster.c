@@ -161,10 +161,10 @@ static void on_applied(void *context, const struct dossier *dossier, const struc
     if (event->type == EVENT_EXEC) {
         /* What stood has become final, and the new program may run as someone else. */
         forget_standing(member);
-        member->owner = geteuid();
-    }
-    if (roster->files)
+        member->owner = event->exec_user == NO_SINGLE_USER ? geteuid() : event->exec_user;
+    } else if (roster->files) {
         owner_read(dossier->process, &member->owner);
+    }
 }
 
 static void on_finding(void *context, const struct dossier *dossier, const struct finding *finding)

@@ -224,6 +224,7 @@ struct event {
     union {
         struct host_event host;
         struct start_event start;
+        uid_t exec_user; /* or NO_SINGLE_USER; it is not recorded */
         struct command_event command;
         struct label_event label;
         struct exit_event exit;

@@ -98,6 +98,7 @@ static void decode_exec(struct tracer *tracer, struct traced *traced, struct eve
                         const struct exec_record *record)
 {
     event->type = EVENT_EXEC;
+    event->exec_user = record->user;
     tracer_feed(tracer, event);
     if (record->privileged) {
         tracer_report_gap(
