@@ -19,6 +19,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 sys.dont_write_bytecode = True
 
@@ -81,10 +82,15 @@ def added_against(results, other, **goals):
     return Figure(f"time added, gputrace / {other}", ratios, **goals)
 
 
-def storm(options, name, makes, *arguments, bpftrace=False):
+def storm(options, name, makes, *arguments, bpftrace=False, rounds=9):
     variants = ["untraced", "floor", "gputrace"] + ["bpftrace"] * bpftrace
     workload = (name, options.seconds, *arguments)
-    return interleave(options.rounds or 5, variants, lambda variant: runs.storm_ns(variant, workload, makes))
+    return interleave(options.rounds or rounds, variants, lambda v: runs.storm_ns(v, workload, makes))
+
+
+def one_worker_on_each_core():
+    """A scheduler may keep all of PoCL's workers on one core for a whole run, which doubles its time."""
+    return mock.patch.dict(os.environ, POCL_AFFINITY="1")
 
 
 def handles(options):
@@ -97,7 +103,7 @@ def handles(options):
 
 def tiny_kernels(options):
     """launch a kernel of 64 items, wait for its event and release it"""
-    results = storm(options, "tiny_kernels", "event", bpftrace=True)
+    results = storm(options, "tiny_kernels", "event", bpftrace=True, rounds=21)
     yield from absolute(results, "µs a round", 1e-3)
     yield added_against(results, "bpftrace", at_most=0.6)
     yield added_against(results, "floor")
@@ -105,7 +111,8 @@ def tiny_kernels(options):
 
 def real_kernels(options):
     """the same with 16,384 items"""
-    results = storm(options, "real_kernels", "event")
+    with one_worker_on_each_core():
+        results = storm(options, "real_kernels", "event", rounds=21)
     yield from absolute(results, "µs a round", 1e-3)
     yield against(results, "untraced", at_most=1.05, aim=1.02)
 
@@ -124,7 +131,8 @@ def clpeak(options):
         return finished.seconds
 
     seconds("untraced")  # fills PoCL's kernel cache
-    results = interleave(options.rounds or 5, ["untraced", "gputrace"], seconds)
+    with one_worker_on_each_core():
+        results = interleave(options.rounds or 5, ["untraced", "gputrace"], seconds)
     yield from absolute(results, "s")
     yield against(results, "untraced", at_most=1.05, aim=1.02)
 
@@ -296,7 +304,7 @@ def show(name, options):
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--rounds", type=int, help="default: 5, and 2 for report")
+    parser.add_argument("--rounds", type=int, help="default: 2 to 21, by the row's noise and length")
     parser.add_argument("--seconds", type=float, default=0.4, help="of one timed loop (default: 0.4)")
     parser.add_argument("--long", type=float, default=60, help="seconds of the sustained row (default: 60)")
     options = parser.parse_args()
