@@ -3,28 +3,24 @@
 #include "check/misuse_call.h"
 #include "model/calls.h"
 
-static struct misuse_state *state_of(struct dossier *dossier)
+/* The check's state: each thread's faulty call, by tid. */
+static GHashTable *faulty_calls_of(struct dossier *dossier)
 {
-    struct misuse_state *state = dossier->states[CHECK_MISUSE];
-
-    if (!state) {
-        dossier->states[CHECK_MISUSE] = state = g_new0(struct misuse_state, 1);
-        state->faulty_calls = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    }
-    return state;
+    if (!dossier->states[CHECK_MISUSE])
+        dossier->states[CHECK_MISUSE] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return dossier->states[CHECK_MISUSE];
 }
 
-static void free_state(void *state)
+static void free_state(void *faulty_calls)
 {
-    g_hash_table_destroy(((struct misuse_state *)state)->faulty_calls);
-    g_free(state);
+    g_hash_table_destroy(faulty_calls);
 }
 
 const struct faulty_call *misuse_last_call(const struct dossier *dossier, pid_t tid)
 {
-    const struct misuse_state *state = dossier->states[CHECK_MISUSE];
+    GHashTable *faulty_calls = dossier->states[CHECK_MISUSE];
 
-    return state ? g_hash_table_lookup(state->faulty_calls, GINT_TO_POINTER(tid)) : NULL;
+    return faulty_calls ? g_hash_table_lookup(faulty_calls, GINT_TO_POINTER(tid)) : NULL;
 }
 
 struct faulty_call *misuse_remember(const struct misuse *misuse, enum finding_kind kind,
@@ -40,7 +36,7 @@ struct faulty_call *misuse_remember(const struct misuse *misuse, enum finding_ki
         faulty->created = handle_creation(handle);
         faulty->released = handle->released ? handle->released->deed : (struct deed){0};
     }
-    g_hash_table_insert(state_of(misuse->dossier)->faulty_calls, GINT_TO_POINTER(misuse->event->tid), faulty);
+    g_hash_table_insert(faulty_calls_of(misuse->dossier), GINT_TO_POINTER(misuse->event->tid), faulty);
     return faulty;
 }
 
@@ -67,10 +63,10 @@ void misuse_report_fork(struct dossier *dossier, enum api_id api, struct deed ca
 
 static void forget_last_call(struct dossier *dossier, pid_t tid)
 {
-    struct misuse_state *state = dossier->states[CHECK_MISUSE];
+    GHashTable *faulty_calls = dossier->states[CHECK_MISUSE];
 
-    if (state)
-        g_hash_table_remove(state->faulty_calls, GINT_TO_POINTER(tid));
+    if (faulty_calls)
+        g_hash_table_remove(faulty_calls, GINT_TO_POINTER(tid));
 }
 
 static void check_gpu_call(struct dossier *dossier, const struct event *event, enum api_id api)
@@ -93,8 +89,6 @@ static void observe(struct dossier *dossier, const struct event *event)
         forget_last_call(dossier, event->tid);
     else if (api_of_call(event->call.call) != API_LIBC)
         check_gpu_call(dossier, event, api_of_call(event->call.call));
-    else if (call_by_id(event->call.call)->action == CALL_RUNS_EXIT_HANDLER)
-        state_of(dossier)->exit_handler = event->call.target;
 }
 
 const struct check check_misuse = {

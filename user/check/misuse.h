@@ -18,8 +18,7 @@ const struct faulty_call *misuse_last_call(const struct dossier *dossier, pid_t 
 /* Adds what ran when at exit, up to the finding's first stack. */
 void misuse_add_exit_timeline(struct finding *finding, const struct teardown *teardown);
 
-/* The help for a late call by the exiting thread, and for one by any thread. */
-void misuse_set_teardown_help(struct finding *finding);
+/* Sets the help for a late call, which depends on whether `caller` is the exiting thread. */
 void misuse_advise_on_teardown(struct finding *finding, const struct teardown *teardown, pid_t caller);
 
 /* Blames the exit handler that made the call by a tail jump, and so has left the stack. */

@@ -11,11 +11,6 @@ struct misuse {
     unsigned entry_role;
 };
 
-struct misuse_state {
-    GHashTable *faulty_calls; /* by thread */
-    uint64_t exit_handler;    /* the address of the one that began last */
-};
-
 /* Keeps the call as its thread's last faulty one. `handle` may be NULL. */
 struct faulty_call *misuse_remember(const struct misuse *misuse, enum finding_kind kind,
                                     const struct handle *handle);

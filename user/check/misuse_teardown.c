@@ -70,14 +70,6 @@ void misuse_add_exit_timeline(struct finding *finding, const struct teardown *te
                            finalizer->name);
 }
 
-void misuse_set_teardown_help(struct finding *finding)
-{
-    finding_set_help(finding,
-                     "make the call before main returns. Or set up its static object or exit handler "
-                     "after the first GPU call, as a function-local static can be, so that it ends "
-                     "before the driver. Or leave the release out.");
-}
-
 void misuse_advise_on_teardown(struct finding *finding, const struct teardown *teardown, pid_t caller)
 {
     if (teardown->exit_call.time && teardown->exit_call.tid != caller)
@@ -85,7 +77,10 @@ void misuse_advise_on_teardown(struct finding *finding, const struct teardown *t
                          "stop and join this thread before thread %d returns from main or calls exit.",
                          teardown->exit_call.tid);
     else
-        misuse_set_teardown_help(finding);
+        finding_set_help(finding,
+                         "make the call before main returns. Or set up its static object or exit handler "
+                         "after the first GPU call, as a function-local static can be, so that it ends "
+                         "before the driver. Or leave the release out.");
 }
 
 static bool is_called_by_glibc(const struct stack *stack)
@@ -100,15 +95,15 @@ static bool is_called_by_glibc(const struct stack *stack)
 
 void misuse_name_exit_handler(struct finding *finding, const struct dossier *dossier, struct deed call)
 {
-    const struct misuse_state *state = dossier->states[CHECK_MISUSE];
     const struct image *image = dossier->process->image;
-    const struct loaded *loaded = state ? layout_at(&image->layout, state->exit_handler) : NULL;
+    uint64_t address = image->teardown.last_handler;
+    const struct loaded *loaded = address ? layout_at(&image->layout, address) : NULL;
 
     if (!loaded || loaded->module->roles & ROLE_LOADER || call.tid != image->teardown.exit_call.tid ||
         !is_called_by_glibc(call.stack))
         return;
-    g_autofree char *handler = place_describe(catalog_place(dossier->analysis->catalog, loaded->module,
-                                                            state->exit_handler - loaded->bias, PLACE_EXACT));
+    g_autofree char *handler = place_describe(
+        catalog_place(dossier->analysis->catalog, loaded->module, address - loaded->bias, PLACE_EXACT));
     finding_add_detail(finding, "The call ends the exit handler %s, which has left the stack.", handler);
     finding->module = loaded->module;
 }
@@ -147,10 +142,10 @@ static bool is_runtimes_own_handler(const struct misuse *misuse)
  * the call all leave the same stack. */
 static struct finding_key key_of(const struct misuse *misuse)
 {
-    const struct misuse_state *state = misuse->dossier->states[CHECK_MISUSE];
+    uint64_t handler = misuse->dossier->process->image->teardown.last_handler;
     const struct stack *stack = misuse->event->stack;
 
-    return (struct finding_key){{stack}, is_called_by_glibc(stack) ? (int64_t)state->exit_handler : 0};
+    return (struct finding_key){{stack}, is_called_by_glibc(stack) ? (int64_t)handler : 0};
 }
 
 bool misuse_check_teardown(const struct misuse *misuse)

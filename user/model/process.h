@@ -36,7 +36,8 @@ struct exit_step {
 struct teardown {
     struct deed exit_call;        /* its time is 0 until exit() is called */
     const struct module *running; /* whose handler the exiting thread is in */
-    uint64_t last_handler_time;
+    uint64_t last_handler;        /* the address of the exit handler that began last, or 0 */
+    uint64_t last_handler_time;   /* of that, or of a later finalizer */
     size_t step_count;
     struct exit_step steps[MAX_EXIT_STEPS];
     GPtrArray *torn_down; /* the runtime modules whose own handlers have begun */

@@ -47,6 +47,8 @@ bool teardown_apply(struct process *process, const struct event *event)
     if (action != CALL_RUNS_EXIT_HANDLER && action != CALL_FINALIZES)
         return action == CALL_EXITS;
 
+    if (action == CALL_RUNS_EXIT_HANDLER)
+        teardown->last_handler = event->call.target;
     teardown->last_handler_time = event->time;
     const struct module *owner = owner_of(&process->image->layout, &event->call);
     if (module_is_runtime(owner) && !g_ptr_array_find(teardown->torn_down, owner, NULL))

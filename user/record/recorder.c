@@ -23,7 +23,6 @@ struct recorder {
     ZSTD_CCtx *packer;
     GByteArray *packed;
     struct encoder encoder;
-    GHashTable *exit_handlers; /* from a dossier to the address of its latest */
     uint64_t most_bytes, written;
     size_t chunk_bytes;
     uint64_t held, dropped; /* events, not counting ticks */
@@ -149,12 +148,12 @@ static void define_unloaded_code(struct recorder *recorder, const struct image *
         define_address(recorder, &image->unloaded[i].loaded, address);
 }
 
-static void define_exit_handler(struct recorder *recorder, const struct dossier *dossier)
+static void define_exit_handler(struct recorder *recorder, const struct image *image)
 {
-    uint64_t handler = GPOINTER_TO_SIZE(g_hash_table_lookup(recorder->exit_handlers, dossier));
+    uint64_t handler = image->teardown.last_handler;
 
     if (handler)
-        define_address(recorder, layout_at(&dossier->process->image->layout, handler), handler);
+        define_address(recorder, layout_at(&image->layout, handler), handler);
 }
 
 /* A program may have thousands of exit handlers, so only one that faults or calls a runtime is named. */
@@ -165,17 +164,10 @@ static void define_loose_places(void *context, const struct dossier *dossier, co
 
     if (recorder->state != RECORDER_WRITING)
         return;
-    if (is_call && call_by_id(event->call.call)->action == CALL_RUNS_EXIT_HANDLER)
-        g_hash_table_insert(recorder->exit_handlers, (void *)dossier, GSIZE_TO_POINTER(event->call.target));
     if (event->type == EVENT_SIGNAL || (is_call && api_of_call(event->call.call) < GPU_API_COUNT))
-        define_exit_handler(recorder, dossier);
+        define_exit_handler(recorder, dossier->process->image);
     if (event->type == EVENT_SIGNAL && event->signal.has_address)
         define_unloaded_code(recorder, dossier->process->image, event->signal.address);
-}
-
-static void forget_process(void *context, const struct dossier *dossier)
-{
-    g_hash_table_remove(((struct recorder *)context)->exit_handlers, dossier);
 }
 
 static void write_beginning(struct recorder *recorder)
@@ -199,7 +191,6 @@ struct recorder *recorder_new(struct analysis *analysis, FILE *file, uint64_t mo
     recorder->most_bytes = MAX(most_bytes, RECORDING_LEAST_LIMIT);
     recorder->chunk_bytes = MIN(CHUNK_BYTES, recorder->most_bytes / LEAST_CHUNKS);
     recorder->packed = g_byte_array_new();
-    recorder->exit_handlers = g_hash_table_new(NULL, NULL);
     recorder->packer = ZSTD_createCCtx();
     encoder_init(&recorder->encoder, analysis->catalog);
     if (recorder->packer) {
@@ -209,8 +200,8 @@ struct recorder *recorder_new(struct analysis *analysis, FILE *file, uint64_t mo
     } else {
         fail(recorder, ENOMEM);
     }
-    analysis_listen(analysis, (struct listener){recorder, .event = record_event,
-                                                .applying = define_loose_places, .ended = forget_process});
+    analysis_listen(analysis,
+                    (struct listener){recorder, .event = record_event, .applying = define_loose_places});
     return recorder;
 }
 
@@ -264,7 +255,6 @@ void recorder_free(struct recorder *recorder)
     encoder_clear(&recorder->encoder);
     ZSTD_freeCCtx(recorder->packer);
     g_byte_array_unref(recorder->packed);
-    g_hash_table_destroy(recorder->exit_handlers);
     g_free(recorder->shortfall);
     g_free(recorder);
 }
