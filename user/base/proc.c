@@ -68,14 +68,22 @@ int proc_visit_mappings(pid_t pid, proc_mapping_visitor *visit, void *context)
     return 0;
 }
 
-long proc_status_number(pid_t pid, const char *field)
+char *proc_status_field(pid_t pid, const char *field)
 {
     AUTO_FREE char *status = file_read(MAX_STATUS_BYTES, NULL, "/proc/%d/status", pid);
     char label[64];
 
     snprintf(label, sizeof(label), "\n%s:", field);
     const char *found = status ? strstr(status, label) : NULL;
-    return found ? strtol(found + strlen(label), NULL, 10) : -1;
+    const char *value = found ? found + strlen(label) : NULL;
+    return value ? strndup(value, strcspn(value, "\n")) : NULL;
+}
+
+long proc_status_number(pid_t pid, const char *field)
+{
+    AUTO_FREE char *value = proc_status_field(pid, field);
+
+    return value ? strtol(value, NULL, 10) : -1;
 }
 
 char *proc_variable(pid_t pid, const char *name)

@@ -8,6 +8,8 @@
 
 #include "bpf/records.h"
 
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+
 /* A file in a process's memory. */
 struct mapped_file {
     uint64_t start, length, offset;
@@ -27,6 +29,9 @@ typedef void proc_mapping_visitor(const struct proc_mapping *mapping, void *cont
 
 /* Returns 0 or -errno. */
 int proc_visit_mappings(pid_t pid, proc_mapping_visitor *visit, void *context);
+
+/* What follows a field's name in /proc/PID/status, or NULL. The caller frees it. */
+char *proc_status_field(pid_t pid, const char *field);
 
 /* A number from /proc/PID/status, as "PPid"; -1 if there is none. */
 long proc_status_number(pid_t pid, const char *field);

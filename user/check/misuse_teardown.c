@@ -12,8 +12,7 @@
 
 static bool is_glibc(const struct place *place)
 {
-    return place->module && place->module->roles & (ROLE_LIBC | ROLE_LOADER) &&
-           !(place->module->roles & ROLE_PROGRAM);
+    return place_roles(place) & (ROLE_LIBC | ROLE_LOADER) && !(place_roles(place) & ROLE_PROGRAM);
 }
 
 /* ld.so calls a library's destructor functions before __cxa_finalize tells that the library's turn has

@@ -38,7 +38,7 @@ struct waiting *wait_graph_find(const struct wait_graph *graph, pid_t tid)
 
 static bool is_libc_function(const struct place *place, const char *name)
 {
-    return place->module && place->module->roles & ROLE_LIBC && !g_strcmp0(place_function(place), name);
+    return place_roles(place) & ROLE_LIBC && !g_strcmp0(place_function(place), name);
 }
 
 static bool is_exiting(const struct stack *stack)

@@ -11,22 +11,13 @@
 
 static bool attach_all(struct session *session)
 {
-    const GArray *pids = session->options->pids;
     g_autofree char *failure = session_start_tracing(session);
 
     if (failure) {
         complain("%s", failure);
         return false;
     }
-    for (guint i = 0; i < pids->len; i++) {
-        int error = tracer_attach(session->tracer, g_array_index(pids, pid_t, i));
-        if (error && error != -EEXIST) {
-            complain_about_pid(g_array_index(pids, pid_t, i), error);
-            return false;
-        }
-    }
-    tracer_attach_descendants(session->tracer);
-    return true;
+    return attach_or_complain(session->tracer, session->options->pids);
 }
 
 static void watch(struct session *session, int signals)

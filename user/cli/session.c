@@ -128,3 +128,16 @@ void complain_about_pid(pid_t pid, int error)
     else
         complain("cannot trace process %d: %s. Try `gputrace doctor -p %d`", pid, g_strerror(-error), pid);
 }
+
+bool attach_or_complain(struct tracer *tracer, const GArray *pids)
+{
+    for (guint i = 0; i < pids->len; i++) {
+        int error = tracer_attach(tracer, g_array_index(pids, pid_t, i));
+        if (error && error != -EEXIST) {
+            complain_about_pid(g_array_index(pids, pid_t, i), error);
+            return false;
+        }
+    }
+    tracer_attach_descendants(tracer);
+    return true;
+}

@@ -40,3 +40,6 @@ int session_attach(const struct options *options);
 
 /* Why a process cannot be traced, with the remedy. */
 void complain_about_pid(pid_t pid, int error);
+
+/* Attaches to the processes and their descendants. Returns false at the first that cannot be traced. */
+bool attach_or_complain(struct tracer *tracer, const GArray *pids);

@@ -2,9 +2,8 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <signal.h>
-#include <sys/signalfd.h>
 
+#include "base/proc.h"
 #include "base/signals.h"
 #include "cli/complain.h"
 #include "cli/session.h"
@@ -15,7 +14,6 @@
 #include "model/containers.h"
 #include "stack/module_file.h"
 
-#define CGROUP_MOUNT "/sys/fs/cgroup"
 #define TEND_EVERY_NS (200 * NS_PER_MS)
 #define SWEEP_EVERY_NS (5 * NS_PER_SECOND)
 
@@ -72,19 +70,6 @@ static char *exporter_open(struct exporter *exporter, const struct options *opti
     exporter->roster = roster_new(exporter->analysis, settings->roster, exporter->log, exporter->files);
     exporter->recently_mapped = g_hash_table_new(NULL, NULL);
     return error;
-}
-
-static bool attach(struct tracer *tracer, const GArray *pids)
-{
-    for (guint i = 0; i < pids->len; i++) {
-        int error = tracer_attach(tracer, g_array_index(pids, pid_t, i));
-        if (error && error != -EEXIST) {
-            complain_about_pid(g_array_index(pids, pid_t, i), error);
-            return false;
-        }
-    }
-    tracer_attach_descendants(tracer);
-    return true;
 }
 
 /* One that does not exist may be made later, but a misspelt one would leave us blind in silence. */
@@ -166,9 +151,9 @@ static void serve(struct exporter *exporter, int signals)
     }
 }
 
-/* Before any thread starts, so that each inherits the mask. */
 int exporter_run(const struct options *options, const struct export_settings *settings)
 {
+    /* Before any thread starts, so that each inherits the mask. */
     AUTO_CLOSE int signals = signals_take_for_stopping(0);
     __attribute__((cleanup(exporter_close))) struct exporter exporter = {.listening.socket = -1};
     g_autofree char *error = exporter_open(&exporter, options, settings);
@@ -177,7 +162,7 @@ int exporter_run(const struct options *options, const struct export_settings *se
         complain("%s", error);
         return STATUS_FAILED;
     }
-    if (options->pids->len ? !attach(exporter.tracer, options->pids)
+    if (options->pids->len ? !attach_or_complain(exporter.tracer, options->pids)
                            : !discover(exporter.tracer, settings->cgroup))
         return STATUS_FAILED;
     exporter.pages = pages_new();

@@ -68,23 +68,15 @@ static void free_copy(void *data)
     g_string_free(copy->text, true);
 }
 
-/* Processor time, so that a busy machine does not make a page seem dear. */
-static uint64_t thread_time_ns(void)
-{
-    struct timespec used;
-
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * NS_PER_SECOND + (uint64_t)used.tv_nsec;
-}
-
 static void rebuild(struct pages *pages, enum page_id id, page_builder *build, void *context)
 {
     struct page *page = &pages->all[id];
     struct copy *copy = g_new(struct copy, 1);
-    uint64_t before = thread_time_ns();
+    /* Processor time, so that a busy machine does not make a page seem dear. */
+    uint64_t before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
     *copy = (struct copy){page, build(context, id)};
-    uint64_t cost = thread_time_ns() - before;
+    uint64_t cost = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pages->lock);
     g_bytes_unref(page->latest);
     page->latest = g_bytes_new_with_free_func(copy->text->str, copy->text->len, free_copy, copy);

@@ -35,15 +35,9 @@ struct builder {
 void series_append_label(GString *labels, const char *name, const char *value)
 {
     g_autofree char *bounded = g_strndup(value, strnlen(value, MAX_VALUE_BYTES));
-    g_autofree char *printable = escape_for_terminal(bounded);
 
-    g_string_append_printf(labels, "%s%s=\"", labels->len ? "," : "", name);
-    for (const char *c = printable; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            g_string_append_c(labels, '\\');
-        g_string_append_c(labels, *c);
-    }
-    g_string_append_c(labels, '"');
+    g_string_append_printf(labels, "%s%s=", labels->len ? "," : "", name);
+    escape_append_quoted(labels, bounded);
 }
 
 static void add(struct builder *builder, enum family_id id, const char *labels, uint64_t value)

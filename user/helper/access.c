@@ -37,13 +37,12 @@ static bool yama_allows_descendants(void)
  * namespace that the caller owns do not count. */
 static bool has_capabilities_here(pid_t pid)
 {
-    AUTO_FREE char *status = file_read(1 << 16, NULL, "/proc/%d/status", pid);
-    const char *permitted = status ? strstr(status, "\nCapPrm:") : NULL;
+    AUTO_FREE char *permitted = proc_status_field(pid, "CapPrm");
     AUTO_CLOSE int namespace = file_open(O_PATH, "/proc/%d/ns/user", pid);
     struct stat theirs;
     struct stat ours;
 
-    if (permitted && !strtoull(permitted + strlen("\nCapPrm:"), NULL, 16))
+    if (permitted && !strtoull(permitted, NULL, 16))
         return false;
     return fstat(namespace, &theirs) || stat("/proc/self/ns/user", &ours) || theirs.st_ino == ours.st_ino;
 }

@@ -9,8 +9,6 @@
 #include "base/proc.h"
 #include "helper/files.h"
 
-#define CGROUP_MOUNT "/sys/fs/cgroup"
-
 struct survey {
     pid_t pid;
     bool maps_runtime;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/containers.h"
+#include "stack/query.h"
 
 #define MIB (1 << 20)
 
@@ -153,8 +154,8 @@ static bool is_counted_exactly(const struct footprint *footprint, const struct h
 
     if (!footprint->blocks.is_exact || site->evidence == EVIDENCE_EXACT)
         return false;
-    return site->evidence != EVIDENCE_MAPPED || (stack && stack->depth > 1 && stack->frames[1]->module &&
-                                                 stack->frames[1]->module->roles & ROLE_LIBC);
+    return site->evidence != EVIDENCE_MAPPED ||
+           (stack && stack->depth > 1 && place_roles(stack->frames[1]) & ROLE_LIBC);
 }
 
 GArray *footprint_estimate(const struct footprint *footprint, uint64_t now, uint64_t least)

@@ -91,7 +91,7 @@ static void fill(struct pages *pages, uint64_t start, uint64_t length, struct sa
 static bool is_own_mapping(const struct stack *mapped, bool was_reserved)
 {
     for (size_t i = 0; mapped && i < mapped->depth; i++) {
-        unsigned roles = mapped->frames[i]->module ? mapped->frames[i]->module->roles : 0;
+        unsigned roles = place_roles(mapped->frames[i]);
         if (!(roles & ROLE_PLUMBING))
             return !was_reserved || i == 1;
         if (roles & ROLE_ALLOCATOR && !(roles & ROLE_LIBC))

@@ -47,6 +47,20 @@ char *escape_for_terminal(const char *text)
     return g_string_free(out, false);
 }
 
+/* Escaping for a terminal leaves only two characters to mind. */
+void escape_append_quoted(GString *out, const char *text)
+{
+    g_autofree char *safe = escape_for_terminal(text);
+
+    g_string_append_c(out, '"');
+    for (const char *c = safe; *c; c++) {
+        if (*c == '"' || *c == '\\')
+            g_string_append_c(out, '\\');
+        g_string_append_c(out, *c);
+    }
+    g_string_append_c(out, '"');
+}
+
 json_object *json_text(const char *text)
 {
     if (!text)

@@ -10,6 +10,9 @@
 void escape_append(GString *out, const char *text);
 char *escape_for_terminal(const char *text);
 
+/* The same in double quotes, as a JSON string or the value of a Prometheus label. */
+void escape_append_quoted(GString *out, const char *text);
+
 /* Invalid UTF-8 becomes U+FFFD. NULL becomes null. */
 json_object *json_text(const char *text);
 

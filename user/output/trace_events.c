@@ -43,18 +43,9 @@ void trace_events_add(struct trace_events *events, const char *format, ...)
     va_end(args);
 }
 
-/* Escaped as for a terminal first, which leaves only two characters for JSON to mind. */
 void trace_events_add_text(struct trace_events *events, const char *text)
 {
-    g_autofree char *safe = escape_for_terminal(text);
-
-    g_string_append_c(events->buffer, '"');
-    for (const char *c = safe; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            g_string_append_c(events->buffer, '\\');
-        g_string_append_c(events->buffer, *c);
-    }
-    g_string_append_c(events->buffer, '"');
+    escape_append_quoted(events->buffer, text);
 }
 
 void trace_events_begin(struct trace_events *events, struct trace_event event)

@@ -5,11 +5,6 @@
 
 #include "stack/module_file.h"
 
-static unsigned roles_of(const struct place *place)
-{
-    return place->module ? place->module->roles : 0;
-}
-
 bool module_is_runtime(const struct module *module)
 {
     return module && module->roles & ROLE_GPU_RUNTIME && !(module->roles & ROLE_PROGRAM);
@@ -25,7 +20,7 @@ const struct module *stack_caller(const struct stack *stack)
 
 static bool passes_calls_on(const struct place *place, unsigned entry_roles)
 {
-    unsigned roles = roles_of(place);
+    unsigned roles = place_roles(place);
     bool is_opencl_loader = roles & 1u << API_OPENCL && !(roles & ROLE_OPENCL_DRIVER);
 
     return !place->module ||
@@ -129,13 +124,13 @@ size_t stack_gpu_entry(const struct stack *stack)
             caller = i + 1;
             has_program_caller = false;
         } else {
-            has_program_caller |= !(roles_of(stack->frames[i]) & ROLE_PLUMBING);
+            has_program_caller |= !(place_roles(stack->frames[i]) & ROLE_PLUMBING);
         }
     }
     /* A runtime's own thread has only libc beneath it, and its exit handlers libc right beneath. */
     return caller && has_program_caller &&
-                   !(roles_of(stack->frames[caller]) & ROLE_LIBC &&
-                     !(roles_of(stack->frames[caller]) & ROLE_PROGRAM))
+                   !(place_roles(stack->frames[caller]) & ROLE_LIBC &&
+                     !(place_roles(stack->frames[caller]) & ROLE_PROGRAM))
                ? caller
                : 0;
 }

@@ -5,6 +5,12 @@
 
 #define ROLE_GPU_RUNTIME (ROLE_GPU_APIS | ROLE_OPENCL_DRIVER)
 
+/* 0 for a place in no module. */
+static inline unsigned place_roles(const struct place *place)
+{
+    return place->module ? place->module->roles : 0;
+}
+
 /* A library of a GPU runtime, and not a program that has one linked in. */
 bool module_is_runtime(const struct module *module);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "api/spec.h"
+#include "stack/query.h"
 #include "stack/unwind.h"
 #include "trace/heap.h"
 #include "trace/labels.h"
@@ -195,8 +196,7 @@ static void decode_gpu_fault(struct tracer *tracer, struct event *event,
     bool from_runtime = false;
 
     for (size_t i = 0; event->stack && i < event->stack->depth; i++)
-        from_runtime |=
-            event->stack->frames[i]->module && event->stack->frames[i]->module->roles & 1u << API_HSA;
+        from_runtime |= (place_roles(event->stack->frames[i]) & 1u << API_HSA) != 0;
     if (!address || !from_runtime)
         return;
     event->type = EVENT_GPU_FAULT;

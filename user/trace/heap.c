@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "check/memory.h"
 #include "model/containers.h"
+#include "stack/query.h"
 
 #define QUIET_AFTER_NS (5 * NS_PER_SECOND)
 #define QUIET_PERIOD_NS (2 * NS_PER_SECOND)
@@ -59,7 +60,7 @@ static void tell(struct tracer *tracer, struct event *event, struct heap_event n
 
 static bool is_glibc(const struct stack *stack)
 {
-    return stack && stack->depth && stack->frames[0]->module && stack->frames[0]->module->roles & ROLE_LIBC;
+    return stack && stack->depth && place_roles(stack->frames[0]) & ROLE_LIBC;
 }
 
 void heap_decode_entry(struct tracer *tracer, struct traced *traced, struct event *event,

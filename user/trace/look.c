@@ -125,7 +125,7 @@ static bool is_in_long_call(struct catalog *catalog, const struct unwound *unwou
     stack->depth = (uint16_t)unwound->depth;
     for (size_t i = 0; i < unwound->depth; i++) {
         const struct place *place = stack->frames[i] = &unwound->places[i];
-        if (place->kind == PLACE_RETURN && place->module && place->module->roles & ROLE_LIBC &&
+        if (place->kind == PLACE_RETURN && place_roles(place) & ROLE_LIBC &&
             !g_strcmp0(place_function(catalog_place(catalog, place->module, place->offset, place->kind)),
                        "exit"))
             return true;

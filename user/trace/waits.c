@@ -107,11 +107,6 @@ void waits_classify_call(struct wait_context *context, const struct waiter *wait
     }
 }
 
-static bool has_role(const struct place *place, unsigned roles)
-{
-    return place->module && place->module->roles & roles;
-}
-
 static enum wait_kind kind_of_function(const char *name)
 {
     static const struct {
@@ -151,7 +146,7 @@ static enum wait_kind kind_by_name(const struct stack *stack, size_t *caller)
          * running a routine that waits for something else. */
         if (kind == WAIT_STATIC_GUARD)
             return kind;
-        if (!has_role(place, ROLE_PLUMBING | ROLE_LIBC) || (kind == WAIT_ONCE && *caller > 1))
+        if (!(place_roles(place) & (ROLE_PLUMBING | ROLE_LIBC)) || (kind == WAIT_ONCE && *caller > 1))
             break;
         if (kind != WAIT_FUTEX)
             return kind;
@@ -169,7 +164,7 @@ static enum wait_kind kind_of_wait(const struct waiter *waiter)
     size_t caller;
     enum wait_kind kind = kind_by_name(stack, &caller);
 
-    if (stack->depth < 2 || !has_role(stack->frames[0], ROLE_LIBC) ||
+    if (stack->depth < 2 || !(place_roles(stack->frames[0]) & ROLE_LIBC) ||
         !g_strcmp0(place_function(stack->frames[0]), "syscall"))
         return kind == WAIT_STATIC_GUARD ? kind : WAIT_FUTEX;
     /* A thread that a condition has woken takes the mutex back before it returns. */
@@ -178,7 +173,7 @@ static enum wait_kind kind_of_wait(const struct waiter *waiter)
         return WAIT_MUTEX;
     /* Only pthread_once waits in a function that has no name and is entered from outside libc. */
     if (kind == WAIT_FUTEX && is_plain_wait && (expected & 3) == 1 && !place_function(stack->frames[0]) &&
-        !has_role(stack->frames[1], ROLE_LIBC))
+        !(place_roles(stack->frames[1]) & ROLE_LIBC))
         return WAIT_ONCE;
     return kind;
 }
