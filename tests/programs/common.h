@@ -37,6 +37,16 @@ static inline void nap_ms(long ms)
     }
 }
 
+static inline struct timespec from_now(clockid_t clock, long ms)
+{
+    struct timespec when;
+    clock_gettime(clock, &when);
+    long ns = when.tv_nsec + ms * 1000000;
+    when.tv_sec += ns / 1000000000;
+    when.tv_nsec = ns % 1000000000;
+    return when;
+}
+
 static inline void say(const char *line)
 {
     puts(line);

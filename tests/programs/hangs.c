@@ -25,7 +25,7 @@ SITE static void stall(void)
     while (!is_done) {
         if (spins)
             continue;
-        struct timespec soon = in_ms(10);
+        struct timespec soon = from_now(CLOCK_REALTIME, 10);
         if (yields)
             sched_yield();
         else if (way_is("sleep"))
@@ -77,7 +77,7 @@ static void *retry_for_other(void *is_first)
     OK(pthread_mutex_lock(is_first ? &table_lock : &other_lock));
     meet();
     for (;;) {
-        struct timespec soon = in_ms(20);
+        struct timespec soon = from_now(CLOCK_REALTIME, 20);
         MUST(pthread_mutex_timedlock(is_first ? &other_lock : &table_lock, &soon)); // @retry
     }
 }

@@ -43,7 +43,7 @@ static void *wake_each_second(void *unused)
     pthread_cond_t mail = PTHREAD_COND_INITIALIZER;
     OK(pthread_mutex_lock(&lock));
     for (;;) {
-        struct timespec later = in_ms(1000);
+        struct timespec later = from_now(CLOCK_REALTIME, 1000);
         pthread_cond_timedwait(&mail, &lock, &later);
     }
 }

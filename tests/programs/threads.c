@@ -39,16 +39,6 @@ SITE static pthread_t start(void *(*body)(void *), void *argument)
     return thread;
 }
 
-static struct timespec from_now(clockid_t clock, long ms)
-{
-    struct timespec when;
-    clock_gettime(clock, &when);
-    long ns = when.tv_nsec + ms * 1000000;
-    when.tv_sec += ns / 1000000000;
-    when.tv_nsec = ns % 1000000000;
-    return when;
-}
-
 static int timed_join(pthread_t thread, long ms)
 {
     struct timespec deadline = from_now(CLOCK_REALTIME, ms);

@@ -44,13 +44,3 @@ SITE static void await_nothing(void)
     while (sem_wait(&never)) {
     }
 }
-
-static inline struct timespec in_ms(long ms)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_REALTIME, &time);
-    long ns = time.tv_nsec + ms * 1000000;
-    time.tv_sec += ns / 1000000000;
-    time.tv_nsec = ns % 1000000000;
-    return time;
-}
