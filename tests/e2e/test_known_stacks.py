@@ -9,7 +9,7 @@ ROUNDS, PATHS = 6, 256
 
 
 def run_paths(*, stall_last_round=False, **options):
-    run = launch("paths", "every_path", **options)
+    run = launch("paths", "long_last_round" if stall_last_round else "every_path", **options)
     for done in range(1, ROUNDS + 1):
         wait_until(lambda done=done: run.stdout.count("round") == done, "a round")
         if stall_last_round and done == ROUNDS - 1:
@@ -33,7 +33,10 @@ def test_recognised_stacks_are_those_of_the_slow_path():
 
 
 def test_a_known_stack_is_not_copied_again():
-    """With the reader stopped, a round's events fit into this ring only without their copies."""
-    small = {"stall_last_round": True, "options": ["--ring-size", "2M"]}
+    """With the reader stopped, a round's events fit into this ring only without their copies.
+
+    The round is long and the ring large, so that neither the rounds before nor a heap burst can fill it.
+    """
+    small = {"stall_last_round": True, "options": ["--ring-size", "32M"]}
     assert run_paths(**small, env={"GPUTRACE_COPY_EVERY_STACK": "1"}).coverage["gaps"]
     assert run_paths(**small).coverage["gaps"] == []

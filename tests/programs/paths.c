@@ -6,7 +6,7 @@
 #include "opencl.h"
 #include "scenario.h"
 
-enum { DEPTH = 4, TURNS = 4, PATHS = 256 };
+enum { DEPTH = 4, TURNS = 4, PATHS = 256, ROUNDS = 6, LAPS = 4 };
 
 static void walk(unsigned path, int depth);
 
@@ -43,13 +43,29 @@ SITE static void walk(unsigned path, int depth)
         new_buffer(64);
 }
 
-/* Rounds of every path, with a checkpoint after each group of them. */
-SCENARIO(every_path)
+/* A round of every path, with a checkpoint after it. */
+SITE static void go_round(unsigned laps)
+{
+    for (volatile unsigned step = 0; step < laps * PATHS; step = step + 1)
+        walk(step * 37 % PATHS, DEPTH);
+    checkpoint("round");
+}
+
+/* One call site for all rounds, so that they have the same stacks. */
+SITE static void go_rounds(unsigned laps_of_last)
 {
     open_queue();
-    REPEAT(6) {
-        for (volatile unsigned step = 0; step < 4 * PATHS; step = step + 1)
-            walk(step * 37 % PATHS, DEPTH);
-        checkpoint("round");
+    REPEAT(ROUNDS) {
+        go_round(lap == ROUNDS - 1 ? laps_of_last : LAPS);
     }
+}
+
+SCENARIO(every_path)
+{
+    go_rounds(LAPS);
+}
+
+SCENARIO(long_last_round)
+{
+    go_rounds(16 * LAPS);
 }
