@@ -6,7 +6,7 @@
 #include "opencl.h"
 #include "scenario.h"
 
-enum { DEPTH = 4, TURNS = 4, PATHS = 256, ROUNDS = 6, LAPS = 4 };
+enum { DEPTH = 4, TURNS = 4, PATHS = 256 };
 
 static void walk(unsigned path, int depth);
 
@@ -43,29 +43,32 @@ SITE static void walk(unsigned path, int depth)
         new_buffer(64);
 }
 
-/* A round of every path, with a checkpoint after it. */
-SITE static void go_round(unsigned laps)
-{
-    for (volatile unsigned step = 0; step < laps * PATHS; step = step + 1)
-        walk(step * 37 % PATHS, DEPTH);
-    checkpoint("round");
-}
-
-/* One call site for all rounds, so that they have the same stacks. */
-SITE static void go_rounds(unsigned laps_of_last)
+/* Rounds of every path, with a checkpoint after each group of them. */
+SCENARIO(every_path)
 {
     open_queue();
-    REPEAT(ROUNDS) {
-        go_round(lap == ROUNDS - 1 ? laps_of_last : LAPS);
+    REPEAT(6) {
+        for (volatile unsigned step = 0; step < 4 * PATHS; step = step + 1)
+            walk(step * 37 % PATHS, DEPTH);
+        checkpoint("round");
     }
 }
 
-SCENARIO(every_path)
+/* Sixteen paths with one shape, below a frame that makes every copy of the stack larger than 2 KiB. */
+SITE static void walk_left_and_right(unsigned steps)
 {
-    go_rounds(LAPS);
+    volatile char ballast[2 * KIB];
+    ballast[0] = 0;
+    for (volatile unsigned step = 0; step < steps; step = step + 1)
+        walk((step * 37 + ballast[0]) & 0x55, DEPTH);
 }
 
-SCENARIO(long_last_round)
+/* Both rounds start from one call site, so that they have the same stacks. */
+SCENARIO(short_round_then_long)
 {
-    go_rounds(16 * LAPS);
+    open_queue();
+    REPEAT(2) {
+        walk_left_and_right(strtoul(arguments[lap], NULL, 10));
+        checkpoint(lap ? "second round" : "first round");
+    }
 }
