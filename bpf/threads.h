@@ -1,6 +1,7 @@
 /* Looks at the traced threads without stopping them. */
 #pragma once
 
+#define SIGNAL_GROUP_COREDUMP 0x8
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define TASK_FROZEN 0x8000 /* cgroup v2's freezer keeps a flag of its own instead */
@@ -10,6 +11,14 @@ static __always_inline __u32 state_of(struct task_struct *task)
     if (bpf_core_field_exists(task->__state))
         return task->__state;
     return BPF_CORE_READ((struct task_struct___old *)task, state);
+}
+
+static __always_inline bool is_dying(struct task_struct *task)
+{
+    struct signal_struct *group = task->signal;
+    bool marks_dumps_apart = bpf_core_field_exists(((struct signal_struct___old *)group)->group_exit_task);
+
+    return group->flags & (SIGNAL_GROUP_EXIT | (marks_dumps_apart ? SIGNAL_GROUP_COREDUMP : 0));
 }
 
 SEC("iter/task")
@@ -30,6 +39,8 @@ int sample_threads(struct bpf_iter__task *ctx)
     sample.tid = tid_of(task);
     sample.own_tid = own_number(task);
     sample.state = state_of(task) | (BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? TASK_FROZEN : 0);
+    sample.is_dying = is_dying(task);
+    sample.unused = 0;
     sample.run_time = task->se.sum_exec_runtime;
     sample.sleeps = task->nvcsw;
     sample.syscall = SYSCALL_NUMBER(regs);

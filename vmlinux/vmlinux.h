@@ -209,6 +209,11 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+/* Before Linux 5.17, a core dump had a flag of its own instead of SIGNAL_GROUP_EXIT. */
+struct signal_struct___old {
+    struct task_struct *group_exit_task;
+};
+
 /* Before Linux 5.14, and so in some vendors' kernels. */
 struct task_struct___old {
     long state;

@@ -1,10 +1,12 @@
 """Waits that last and cannot be proven endless: on a lock, in an initialiser, in a GPU call or in exit."""
 
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ROCM_CPU, attach, start, trace
+from harness import MIB, PROGRAMS, ROCM_CPU, attach, start, trace
 from processes import await_probes
 from stuck import (
     ENDED,
@@ -39,7 +41,9 @@ def test_hang_shows_the_waiter_and_the_stuck_holder(way):
     assert "the mutex table_lock" in hang["message"]
     assert hang.stack("waiting").passes("look-up")
     assert hang.stack("holding").passes("stall")
-    assert HOLDERS[way] in hang.stack("holding")["title"]
+    holding = hang.stack("holding")
+    between_yields = way == "yield" and not holding.functions[0].endswith("sched_yield")
+    assert HOLDERS["spin" if between_yields else way] in holding["title"]
     assert roles(hang) == ["waiting", "holding"]
 
 
@@ -61,6 +65,24 @@ def test_hang_does_not_clear_by_being_stopped_and_continued():
         target.signal(number)
         outlast_hang_after()
     assert tracer.signal(signal.SIGINT).wait().expect_one("hang")["count"] == 1
+    assert "cleared" not in tracer.text
+
+
+def test_hang_does_not_clear_by_a_signal_handler_that_exits():
+    tracer = stop(await_text(watch("hangs", "stuck_main", "futex", "exit"), "[hang]"))
+    assert tracer.expect_one("hang").stack("waiting").passes("look-up")
+    assert "cleared" not in tracer.text
+
+
+@pytest.mark.guest
+@pytest.mark.short
+def test_hang_does_not_clear_during_a_long_core_dump():
+    """In a guest, where the dump goes to a file and takes several looks."""
+    tracer = await_text(watch("hangs", "stuck_main", "futex", "dump"), "[hang]")
+    os.kill(tracer.descendant("hangs"), signal.SIGQUIT)
+    tracer.wait()
+    assert Path("core").stat().st_size > 512 * MIB
+    assert tracer.expect_one("hang", status=-signal.SIGQUIT).stack("waiting").passes("look-up")
     assert "cleared" not in tracer.text
 
 

@@ -4,6 +4,8 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "scenario.h"
@@ -70,6 +72,31 @@ SCENARIO(stuck_holder)
     OK(pthread_join(holder, NULL));
     REPEAT(5)
         OK(pthread_join(waiters[lap], NULL));
+}
+
+static void exit_on_signal(int number)
+{
+    exit(0);
+}
+
+static void prepare_long_core_dump(void)
+{
+    OK(setrlimit(RLIMIT_CORE, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}));
+    MUST(mmap(NULL, 512UL * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) !=
+         MAP_FAILED);
+}
+
+/* The main thread, which signals go to, is the one that is stuck. WAY, then "exit" or "dump". */
+SCENARIO(stuck_main)
+{
+    if (!strcmp(arguments[1], "exit"))
+        signal(SIGTERM, exit_on_signal);
+    else
+        prepare_long_core_dump();
+    plan_meeting(2);
+    spawn(hold_and_stall, 0);
+    meet();
+    look_up(NULL);
 }
 
 static void *retry_for_other(void *is_first)

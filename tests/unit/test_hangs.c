@@ -1,5 +1,6 @@
 /* The wait graph and the hang check, fed with looks at made-up threads. */
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -17,6 +18,7 @@ static struct catalog *catalog;
 static struct analysis *analysis;
 static struct thread_look threads[THREADS];
 static bool keeps_running[THREADS];
+static bool is_dying;
 static uint64_t now;
 static int announcements;
 
@@ -50,6 +52,7 @@ static int set_up(UNUSED void **state)
     }
     now = NS_PER_SECOND;
     announcements = 0;
+    is_dying = false;
     start_process(PROCESS_LAUNCHED);
     return 0;
 }
@@ -89,7 +92,8 @@ static void look(int times)
         for (int i = 0; i < THREADS; i++)
             threads[i].run_time += keeps_running[i];
         now += PERIOD_NS;
-        analysis_feed(analysis, &(struct event){EVENT_THREADS, PID, PID, now, .threads = {threads, THREADS}});
+        analysis_feed(analysis,
+                      &(struct event){EVENT_THREADS, PID, PID, now, .threads = {threads, THREADS, is_dying}});
     }
 }
 
@@ -207,12 +211,55 @@ static void hang_that_clears_tells_its_length_and_can_come_back(UNUSED void **st
     wait_for(1, WAIT_MUTEX, 2);
     look(30);
     set_wait(1, WAIT_SLEEP);
-    look(1);
+    look(2);
     assert_non_null(strstr(expect_one(FINDING_HANG, SEVERITY_NOTE)->message, "cleared after 15"));
     wait_for(1, WAIT_MUTEX, 2);
     look(30);
     assert_int_equal(expect_one(FINDING_HANG, SEVERITY_WARNING)->count, 2);
     assert_int_equal(announcements, 3);
+}
+
+static const struct finding *hang_and_wake_up(void)
+{
+    wait_for(1, WAIT_MUTEX, 2);
+    look(30);
+    set_wait(1, WAIT_NONE);
+    look(1);
+    return expect_one(FINDING_HANG, SEVERITY_WARNING);
+}
+
+static void end_process(uint32_t status)
+{
+    analysis_feed(analysis, &(struct event){EVENT_EXIT, PID, PID, now, .exit.status = status});
+}
+
+static void hang_stands_if_a_fatal_signal_woke_the_waiter(UNUSED void **state)
+{
+    const struct finding *hang = hang_and_wake_up();
+
+    is_dying = true;
+    look(LOOKS_TO_HANG);
+    end_process(SIGABRT);
+    assert_int_equal(hang->severity, SEVERITY_WARNING);
+    assert_int_equal(announcements, 1);
+}
+
+static void hang_clears_if_the_process_exits_before_the_next_look(UNUSED void **state)
+{
+    const struct finding *hang = hang_and_wake_up();
+
+    end_process(0);
+    assert_int_equal(hang->severity, SEVERITY_NOTE);
+}
+
+static void lock_that_is_held_through_a_core_dump_is_no_hang(UNUSED void **state)
+{
+    wait_for(1, WAIT_MUTEX, 2);
+    set_wait(2, WAIT_NONE);
+    look(1);
+    is_dying = true;
+    look(3 * LOOKS_TO_HANG);
+    expect_nothing();
 }
 
 static void waiter_that_keeps_running_is_not_stuck(UNUSED void **state)
@@ -310,6 +357,9 @@ int main(void)
         TEST(deadlock_that_another_thread_unlocks_becomes_a_note),
         TEST(cycle_with_an_inferred_owner_is_a_hang),
         TEST(hang_that_clears_tells_its_length_and_can_come_back),
+        TEST(hang_stands_if_a_fatal_signal_woke_the_waiter),
+        TEST(hang_clears_if_the_process_exits_before_the_next_look),
+        TEST(lock_that_is_held_through_a_core_dump_is_no_hang),
         TEST(waiter_that_keeps_running_is_not_stuck),
         TEST(follower_that_sleeps_through_a_change_of_hands_is_not_stuck),
         TEST(leader_that_is_caught_running_has_all_of_hang_after),

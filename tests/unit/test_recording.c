@@ -38,7 +38,7 @@ static struct event events[EVENT_TYPE_COUNT] = {
     [EVENT_SIGNAL].signal = {11, -6, ACCESS_WRITE, true, true, true, BIG, 1, 2, 3, 4, 5, "main"},
     [EVENT_SIGNAL_ACTION].signal_action = {11, BIG, 1},
     [EVENT_GPU_FAULT].gpu_fault = {BIG},
-    [EVENT_THREADS].threads = {looks, ARRAY_SIZE(looks)},
+    [EVENT_THREADS].threads = {looks, ARRAY_SIZE(looks), true},
     [EVENT_HEAP].heap = {HEAP_FREED, BIG, 1, 2},
 };
 // clang-format on

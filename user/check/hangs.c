@@ -18,11 +18,13 @@ struct episode {
     pid_t tid, root;
     uint64_t since;
     uint64_t identity;
+    uint64_t left_at; /* the look that found the thread out of its wait, or 0 */
 };
 
 struct hangs {
     struct wait_graph graph;
     GPtrArray *episodes;
+    bool is_dying;
 };
 
 static void free_episode(void *episode)
@@ -80,23 +82,29 @@ static void end_episode(struct dossier *dossier, struct hangs *hangs, guint inde
     struct episode *episode = hangs->episodes->pdata[index];
 
     if (!is_shared(hangs, episode)) {
-        set_length(episode, now, true);
+        set_length(episode, episode->left_at ?: now, true);
         dossier_announce(dossier, episode->finding);
     }
     g_ptr_array_remove_index(hangs->episodes, index);
 }
 
+/* A fatal signal also gets a thread out of its wait, so the process must live to the next look. */
 static void review_episodes(struct dossier *dossier, struct hangs *hangs)
 {
     for (guint i = hangs->episodes->len; i-- > 0;) {
         struct episode *episode = hangs->episodes->pdata[i];
         const struct waiting *thread = wait_graph_find(&hangs->graph, episode->tid);
-        if (!thread || identity_of(thread, episode->kind, dossier->process) != episode->identity) {
-            end_episode(dossier, hangs, i, hangs->graph.time);
+        bool is_out = !thread || identity_of(thread, episode->kind, dossier->process) != episode->identity;
+        if (hangs->is_dying && (is_out || episode->left_at))
             continue;
+        if (episode->left_at) {
+            end_episode(dossier, hangs, i, hangs->graph.time);
+        } else if (is_out) {
+            episode->left_at = hangs->graph.time;
+        } else {
+            episode->root = thread->root->look.tid;
+            set_length(episode, hangs->graph.time, false);
         }
-        episode->root = thread->root->look.tid;
-        set_length(episode, hangs->graph.time, false);
     }
 }
 
@@ -121,7 +129,8 @@ static void begin_episode(struct dossier *dossier, struct hangs *hangs, struct f
                                 thread->look.tid,
                                 thread->root->look.tid,
                                 since,
-                                identity_of(thread, kind, dossier->process)};
+                                identity_of(thread, kind, dossier->process),
+                                0};
     g_ptr_array_add(hangs->episodes, episode);
     set_length(episode, hangs->graph.time, false);
 }
@@ -264,17 +273,20 @@ static void check_thread(struct dossier *dossier, struct hangs *hangs, const str
         open_hang(dossier, hangs, thread, STUCK_IN_GPU_CALL, thread->gpu_since);
 }
 
-/* A thread that finishes, or a process that exits, may have got out since the last look. */
+/* A thread that finishes, or a process that exits, may have got out since the last look. One that exits from
+ * a signal handler has given up instead, and its finding stands. */
 static void notice_progress(struct dossier *dossier, struct hangs *hangs, const struct event *event)
 {
     for (guint i = hangs->episodes->len; i-- > 0;) {
         const struct episode *episode = hangs->episodes->pdata[i];
         bool got_out =
             event->type == EVENT_EXIT
-                ? WIFEXITED(event->exit.status) && episode->kind == STUCK_IN_EXIT
+                ? WIFEXITED(event->exit.status) && (episode->kind == STUCK_IN_EXIT || episode->left_at)
                 : episode->tid == event->tid && (event->type == EVENT_THREAD_EXIT ||
                                                  call_by_id(event->call.call)->action == CALL_EXITS);
-        if (got_out)
+        if (got_out && event->type == EVENT_CALL && stack_is_in_signal_handler(event->stack))
+            g_ptr_array_remove_index(hangs->episodes, i);
+        else if (got_out)
             end_episode(dossier, hangs, i, event->time);
     }
 }
@@ -296,9 +308,12 @@ static void observe(struct dossier *dossier, const struct event *event)
     }
     if (!wait_graph_update(&hangs->graph, dossier->process, event))
         return;
+    hangs->is_dying = event->threads.is_dying;
     review_episodes(dossier, hangs);
+    /* Nobody lets go of a lock during a core dump, but a driver can keep a killed thread for good. */
     FOR_EACH_ITEM(thread, hangs->graph.sorted)
-        check_thread(dossier, hangs, thread);
+        if (!hangs->is_dying || (thread->gpu_caller && !wait_is_for_lock(thread->look.wait)))
+            check_thread(dossier, hangs, thread);
 }
 
 /* When the trace ends, a confirmed deadlock need not be --hang-after old. */

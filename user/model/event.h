@@ -196,6 +196,7 @@ struct thread_look {
 struct threads_event {
     const struct thread_look *threads;
     size_t count;
+    bool is_dying; /* the kernel is ending the process, or dumping its core */
 };
 
 enum heap_news {

@@ -105,7 +105,8 @@ static const struct field *const events[EVENT_TYPE_COUNT] = {
                                    UNSIGNED(signal_action.new_handler)),
     [EVENT_GPU_FAULT]    = FIELDS(UNSIGNED(gpu_fault.address)),
     [EVENT_THREAD_FOUND] = NO_FIELDS,
-    [EVENT_THREADS]  = FIELDS(ITEMS(threads.threads, threads.count, MAX_LOOKED_AT_THREADS, look_item)),
+    [EVENT_THREADS]  = FIELDS(ITEMS(threads.threads, threads.count, MAX_LOOKED_AT_THREADS, look_item),
+                              FLAG(threads.is_dying)),
     [EVENT_HEAP]     = FIELDS(UNSIGNED(heap.news), UNSIGNED(heap.address), UNSIGNED(heap.bytes), UNSIGNED(heap.other)),
 };
 #undef OWNER

@@ -53,6 +53,14 @@ bool stack_is_inside(const struct stack *inner, const struct stack *call)
            stack_common_depth(inner, call) >= call->depth - 1u;
 }
 
+bool stack_is_in_signal_handler(const struct stack *stack)
+{
+    for (size_t i = 1; stack && i < stack->depth; i++)
+        if (stack->frames[i]->kind == PLACE_EXACT && stack->frames[i - 1]->kind == PLACE_RETURN)
+            return true;
+    return false;
+}
+
 bool stack_passes_runtime(const struct stack *stack, size_t first)
 {
     for (size_t i = first; stack && i < stack->depth; i++)

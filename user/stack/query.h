@@ -27,6 +27,8 @@ size_t stack_common_depth(const struct stack *a, const struct stack *b);
 /* Whether `inner` was taken during the call at whose entry `call` was taken. */
 bool stack_is_inside(const struct stack *inner, const struct stack *call);
 
+bool stack_is_in_signal_handler(const struct stack *stack);
+
 /* Whether a frame from `first` on lies in a GPU runtime. */
 bool stack_passes_runtime(const struct stack *stack, size_t first);
 

@@ -133,6 +133,13 @@ static bool is_in_long_call(struct catalog *catalog, const struct unwound *unwou
     return stack_gpu_entry(stack) != 0;
 }
 
+static bool stack_is_yielding(const struct stack *stack)
+{
+    const struct place *top = stack && stack->depth ? stack->frames[0] : NULL;
+
+    return top && place_roles(top) & ROLE_LIBC && g_str_has_suffix(place_function(top) ?: "", "sched_yield");
+}
+
 static void take_stack(struct looker *looker, struct wait_context *context, struct memory *memory,
                        bool keep_if_busy)
 {
@@ -151,6 +158,9 @@ static void take_stack(struct looker *looker, struct wait_context *context, stru
     if (keep_if_busy || is_long || look->wait != WAIT_NONE)
         look->stack = unwound_stack(&unwound, catalog);
     look->is_elsewhere = !look->stack;
+    /* An interrupt that came in the call is taken as it returns, and hides the call's number. */
+    if (look->wait == WAIT_NONE && stack_is_yielding(look->stack))
+        look->wait = WAIT_YIELD;
     if (look->wait == WAIT_FUTEX && look->stack)
         waits_classify_futex(context, &(struct waiter){sample, look});
     if (wait_is_for_lock(look->wait))
@@ -312,10 +322,13 @@ static void look_at_process(struct looker *looker, const struct thread_sample *s
     confirm_owners(looker, &context);
     wait_context_clear(&context);
 
-    for (size_t i = 0; i < count; i++)
+    bool is_dying = false;
+    for (size_t i = 0; i < count; i++) {
         looks[i] = *waiters[i].look;
+        is_dying |= samples[i].is_dying;
+    }
     tracer_feed(looker->tracer,
-                &(struct event){EVENT_THREADS, pid, pid, looker->now, .threads = {looks, count}});
+                &(struct event){EVENT_THREADS, pid, pid, looker->now, .threads = {looks, count, is_dying}});
 }
 
 void looker_look(struct looker *looker)
