@@ -24,7 +24,6 @@ struct episode {
 struct hangs {
     struct wait_graph graph;
     GPtrArray *episodes;
-    bool is_dying;
 };
 
 static void free_episode(void *episode)
@@ -89,13 +88,13 @@ static void end_episode(struct dossier *dossier, struct hangs *hangs, guint inde
 }
 
 /* A fatal signal also gets a thread out of its wait, so the process must live to the next look. */
-static void review_episodes(struct dossier *dossier, struct hangs *hangs)
+static void review_episodes(struct dossier *dossier, struct hangs *hangs, bool is_dying)
 {
     for (guint i = hangs->episodes->len; i-- > 0;) {
         struct episode *episode = hangs->episodes->pdata[i];
         const struct waiting *thread = wait_graph_find(&hangs->graph, episode->tid);
         bool is_out = !thread || identity_of(thread, episode->kind, dossier->process) != episode->identity;
-        if (hangs->is_dying && (is_out || episode->left_at))
+        if (is_dying && (is_out || episode->left_at))
             continue;
         if (episode->left_at) {
             end_episode(dossier, hangs, i, hangs->graph.time);
@@ -308,11 +307,10 @@ static void observe(struct dossier *dossier, const struct event *event)
     }
     if (!wait_graph_update(&hangs->graph, dossier->process, event))
         return;
-    hangs->is_dying = event->threads.is_dying;
-    review_episodes(dossier, hangs);
+    review_episodes(dossier, hangs, event->threads.is_dying);
     /* Nobody lets go of a lock during a core dump, but a driver can keep a killed thread for good. */
     FOR_EACH_ITEM(thread, hangs->graph.sorted)
-        if (!hangs->is_dying || (thread->gpu_caller && !wait_is_for_lock(thread->look.wait)))
+        if (!event->threads.is_dying || (thread->gpu_caller && !wait_is_for_lock(thread->look.wait)))
             check_thread(dossier, hangs, thread);
 }
 
