@@ -136,7 +136,7 @@ def test_command_runs_on_and_the_report_says_so_when_tracing_fails():
     os.kill(traced.descendant("gputrace-helper"), signal.SIGKILL)
     await_no_probes(traced.descendant("opencl_server"), "libOpenCL")
     traced.resume().reach("finished").wait().expect_clean()
-    assert traced.coverage["gaps"]
+    assert any("tracing failed" in gap for gap in traced.coverage["gaps"])
 
 
 def test_two_gputraces_watch_one_process():

@@ -22,6 +22,7 @@
 #include "helper/files.h"
 #include "helper/follow.h"
 
+#define FD_TABLE_SIZE 16384
 #define HOUSEKEEPING_MS 5000
 #define MAX_RING_BYTES (1u << 30)
 #define MAX_TABLE_ENTRIES (1u << 22)
@@ -48,6 +49,10 @@ static void leave_the_callers_world(void)
     if (!getrlimit(RLIMIT_NOFILE, &files)) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
+        /* If we are killed, the kernel releases our highest descriptor first, and links take long. With this
+         * copy of the socket, gputrace learns of our end before the probes go. */
+        fcntl(HELPER_SOCKET_FD, F_DUPFD_CLOEXEC,
+              (int)(files.rlim_cur < FD_TABLE_SIZE ? files.rlim_cur : FD_TABLE_SIZE) - 1);
     }
 }
 
