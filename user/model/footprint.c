@@ -63,7 +63,7 @@ static void divide_growth(struct footprint *footprint)
     }
     pages_settle(&footprint->pages, shares->len > 0);
     blocks_age(&footprint->blocks, AGEING);
-    footprint->step_count = 0;
+    footprint->step_count = footprint->unsampled_steps = 0;
 }
 
 static bool heap_is_rising(const struct footprint *footprint, uint64_t now)
@@ -78,14 +78,32 @@ static bool heap_is_rising(const struct footprint *footprint, uint64_t now)
            trend_grows(&footprint->heap_trend, now, SLOW_RISE_BYTES, &growth);
 }
 
-/* What rose much faster before the bursts began, as a model does while it loads, was other code's. */
+/* What rose faster before the bursts began, as a model that loads or a cache that fills, was other code's. */
+static void cap_unsampled_steps(struct footprint *footprint, int64_t most)
+{
+    for (size_t i = 0; i < footprint->unsampled_steps; i++)
+        footprint->steps[i].growth = MIN(footprint->steps[i].growth, most);
+}
+
+/* One step is only a rough measure of the pace. */
 static void begin_bursts(struct footprint *footprint)
 {
-    int64_t usual = 2 * MAX(footprint->steps[footprint->step_count - 1].growth, 0);
-
-    for (size_t i = 0; i < footprint->step_count; i++)
-        footprint->steps[i].growth = MIN(footprint->steps[i].growth, usual);
+    footprint->unsampled_steps = footprint->step_count;
+    cap_unsampled_steps(footprint, 2 * MAX(footprint->steps[footprint->step_count - 1].growth, 0));
     footprint->wants_bursts = true;
+}
+
+/* The median of the first three sampled steps is a better one, unless the growth has stopped in them. */
+static void refine_pace(struct footprint *footprint)
+{
+    const struct heap_step *sampled = &footprint->steps[footprint->unsampled_steps];
+
+    if (footprint->step_count != footprint->unsampled_steps + 3)
+        return;
+    int64_t low = MIN(sampled[0].growth, sampled[1].growth);
+    int64_t high = MAX(sampled[0].growth, sampled[1].growth);
+    if (low > 0 && sampled[2].growth > 0)
+        cap_unsampled_steps(footprint, CLAMP(sampled[2].growth, low, high));
 }
 
 static void step_heap(struct footprint *footprint, uint64_t now)
@@ -100,6 +118,7 @@ static void step_heap(struct footprint *footprint, uint64_t now)
         if (!footprint->wants_bursts)
             begin_bursts(footprint);
     }
+    refine_pace(footprint);
     if (footprint->wants_bursts && now > footprint->last_rise + BURSTS_OUTLAST_RISE_NS) {
         divide_growth(footprint);
         blocks_forget(&footprint->blocks);

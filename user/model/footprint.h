@@ -20,7 +20,8 @@ struct footprint {
     struct trend anonymous_trend, heap_trend;
     uint64_t heap_at_last_step, last_rise;
     bool wants_bursts;
-    size_t step_count; /* the heap's growth that has not been divided yet */
+    size_t step_count;      /* the heap's growth that has not been divided yet */
+    size_t unsampled_steps; /* the first of those, from before the bursts began */
     struct heap_step steps[FOOTPRINT_STEPS];
 };
 
