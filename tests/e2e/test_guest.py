@@ -14,7 +14,7 @@ TRACEPOINTS = ("raw_syscalls/sys_enter", "raw_syscalls/sys_exit", "exceptions/pa
 @pytest.mark.short
 @pytest.mark.guest
 def test_kernel_survives_tracepoints_that_come_and_go():
-    """Where the emulator mishandles patched code, the guest oopses or locks up here, and not by chance later."""
+    """If the emulator mishandles patched code, the guest stops here, and not by chance later."""
     Path("tracing").mkdir()
     tool("mount", "-t", "tracefs", "tracefs", "tracing")
     try:
