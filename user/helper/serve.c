@@ -51,8 +51,7 @@ static void leave_the_callers_world(void)
         setrlimit(RLIMIT_NOFILE, &files);
         /* If we are killed, the kernel releases our highest descriptor first, and links take long. With this
          * copy of the socket, gputrace learns of our end before the probes go. */
-        fcntl(HELPER_SOCKET_FD, F_DUPFD_CLOEXEC,
-              (int)(files.rlim_cur < FD_TABLE_SIZE ? files.rlim_cur : FD_TABLE_SIZE) - 1);
+        fcntl(HELPER_SOCKET_FD, F_DUPFD_CLOEXEC, (int)MIN(files.rlim_cur, FD_TABLE_SIZE) - 1);
     }
 }
 
