@@ -24,6 +24,29 @@ static __always_inline void send_range(const struct subject *subject, __u32 type
     submit(record, sizeof(*record));
 }
 
+/* Time that the thread spent waiting for a CPU is no pause. */
+static __always_inline __u64 pause_before_call(struct burst *burst, __u32 tid, __u64 now)
+{
+    const struct task_struct *task = bpf_get_current_task_btf();
+    __u64 run_delay = bpf_core_field_exists(task->sched_info.run_delay) ? task->sched_info.run_delay : 0;
+    __u64 since = burst->last_call + (tid == burst->last_tid ? run_delay - burst->run_delay : 0);
+
+    burst->last_call = now;
+    burst->last_tid = tid;
+    burst->run_delay = run_delay;
+    return now > since ? now - since : 0;
+}
+
+/* A round also has short stalls in it, on a lock or a page fault. */
+static __always_inline bool is_within_round(struct burst *burst, __u64 pause)
+{
+    if (pause > burst->longest_pause)
+        burst->longest_pause = pause;
+    if (burst->longest_pause < BURST_LEAST_PAUSE_NS)
+        return false;
+    return pause < BURST_LEAST_PAUSE_NS || (pause < burst->longest_pause / 2 && pause < BURST_SURE_PAUSE_NS);
+}
+
 /* Once the budget is spent, calls are only counted, until the helper has taken the probes away. */
 static __always_inline bool burst_allows_call(const struct subject *subject)
 {
@@ -32,15 +55,17 @@ static __always_inline bool burst_allows_call(const struct subject *subject)
     if (!burst)
         return true;
     __sync_fetch_and_add(&burst->calls, 1);
-    if (burst->spent)
+    if (burst->state != BURST_OPEN)
         return false;
+    __u64 now = bpf_ktime_get_ns();
+    bool runs_on = is_within_round(burst, pause_before_call(burst, subject->tid, now)) && burst->may_be_long;
     /* What a quiet stretch has earned does not add up to a long stall later. */
-    __u64 earned = (bpf_ktime_get_ns() - burst->start) / BURST_NS_PER_CALL;
+    __u64 earned = (now - burst->start) / BURST_NS_PER_CALL;
     if (burst->calls < earned)
         burst->calls = earned;
-    if (burst->calls <= earned + BURST_CALLS)
+    if (burst->calls <= earned + (runs_on ? BURST_LONG_CALLS : BURST_CALLS))
         return true;
-    burst->spent = true;
+    burst->state = runs_on ? BURST_OVERRAN : BURST_SPENT;
     notify_helper(subject, RECORD_BURST_SPENT);
     return false;
 }

@@ -291,8 +291,26 @@ struct range_record {
 #define BURST_CALLS 3000
 #define BURST_NS_PER_CALL 300000
 
+/* A program that works in rounds is mostly met in its pause, so a burst cut at BURST_CALLS would always
+ * see a round's allocations and never its frees. It may run this far ahead to reach the next pause. */
+#define BURST_LONG_CALLS (4 * BURST_CALLS)
+#define BURST_LEAST_PAUSE_NS 1000000
+#define BURST_SURE_PAUSE_NS 15000000
+
+enum burst_state {
+    BURST_ARMING, /* only some of the probes are in place */
+    BURST_OPEN,
+    BURST_SPENT,
+    BURST_OVERRAN, /* it was spent at BURST_LONG_CALLS */
+};
+
 struct burst {
-    __u64 start, calls, spent;
+    __u64 start, calls, last_call;
+    __u64 longest_pause;
+    __u64 run_delay; /* of the last caller */
+    __u32 last_tid;
+    __u32 state; /* enum burst_state */
+    __u8 may_be_long;
 };
 
 /* What the helper has to say at one point of the stream. */

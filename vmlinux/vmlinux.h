@@ -174,6 +174,11 @@ struct thread_struct {
     unsigned long fsbase, trap_nr, error_code;
 };
 
+/* Empty without CONFIG_SCHED_INFO. */
+struct sched_info {
+    unsigned long long run_delay;
+};
+
 struct sched_entity {
     __u64 sum_exec_runtime;
 };
@@ -199,6 +204,7 @@ struct task_struct {
     struct pid *thread_pid;
     int *clear_child_tid;
     unsigned long nvcsw;
+    struct sched_info sched_info;
     const struct cred *cred;
     char comm[16];
     struct fs_struct *fs;

@@ -33,6 +33,10 @@ def sites_at(run, marker):
         ("leak_in_thread", "glibc"),
         ("leak_beside_cache", "tcmalloc"),
         ("leak_in_thread", "jemalloc"),
+        ("leak_beside_large_cache", "glibc"),
+        ("leak_after_loading", "glibc"),
+        ("leak_behind_scratch", "glibc"),
+        ("leak_before_huge_scratch", "glibc"),
     ],
 )
 def test_growth_is_blamed_on_the_site_whose_blocks_survive(scenario, allocator):
@@ -48,6 +52,16 @@ def test_two_leaks_each_get_their_share():
     findings = trace("heap", "two_leaks").expect("memory-growth")
     assert findings.at("keep-record")["bytes"] == pytest.approx(LEAKED, rel=0.25)
     assert findings.at("keep-name")["bytes"] == pytest.approx(LEAKED * 3 / 4, rel=0.25)
+
+
+@pytest.mark.heavy
+@pytest.mark.uprobe_multi
+@pytest.mark.parametrize(("other", "marker"), [("rewritten", "count-record"), ("mapped", "keep-image")])
+def test_a_leak_keeps_its_share_beside_one_of_another_kind(other, marker):
+    findings = trace("heap", f"two_leaks_of_which_one_is_{other}").expect("memory-growth")
+    assert len(findings) == 2
+    assert findings.at("keep-record")["bytes"] == pytest.approx(LEAKED, rel=0.25)
+    assert findings.at(marker)["bytes"] == pytest.approx(LEAKED, rel=0.25)
 
 
 @pytest.mark.heavy

@@ -32,11 +32,11 @@ SITE static void keep_record(size_t bytes)
 }
 
 // Its blocks live long enough to outlast a burst, and the leak then gets them.
-SITE static void cache_result(size_t bytes)
+SITE static void cache_result(size_t bytes, unsigned capacity)
 {
-    static void *cache[20000];
+    static void **const cache = static_cast<void **>(calloc(capacity, sizeof(void *)));
     static unsigned next;
-    void **slot = &cache[next++ % 20000];
+    void **slot = &cache[next++ % capacity];
     void *former = *slot;
     *slot = filled(malloc(bytes), bytes); // @cache-result
     free(former);
@@ -53,13 +53,108 @@ SCENARIO(leak)
     }
 }
 
-SCENARIO(leak_beside_cache)
+static void leak_and_cache(unsigned capacity)
 {
-    REPEAT(ROUNDS * 3 / 2) {
-        for (volatile int i = 0; i < 1333; i = i + 1) {
-            cache_result(400);
+    REPEAT(ROUNDS * 2) {
+        for (volatile int i = 0; i < 1000; i = i + 1) {
+            cache_result(400, capacity);
             keep_record(400);
         }
+        nap_ms(ROUND_MS);
+    }
+}
+
+SCENARIO(leak_beside_cache)
+{
+    leak_and_cache(20000);
+}
+
+// It fills for the first quarter of the run.
+SCENARIO(leak_beside_large_cache)
+{
+    leak_and_cache(50000);
+}
+
+SITE static void keep_word(void)
+{
+    filled(malloc(400), 400); // @keep-word
+}
+
+SCENARIO(leak_after_loading)
+{
+    REPEAT(ROUNDS * 5 / 2) {
+        for (volatile int i = 0; i < 1000; i = i + 1) {
+            if (lap < ROUNDS / 2)
+                keep_word();
+            else
+                keep_record(400);
+        }
+        nap_ms(ROUND_MS);
+    }
+}
+
+// More calls than a burst's usual length come before the first record.
+SCENARIO(leak_behind_scratch)
+{
+    static void *scratch[2000];
+    REPEAT(ROUNDS * 2) {
+        for (void *&block : scratch)
+            block = filled(malloc(200), 200);
+        for (void *block : scratch)
+            free(block);
+        for (volatile int i = 0; i < 1000; i = i + 1)
+            keep_record(400);
+        nap_ms(ROUND_MS);
+    }
+}
+
+// No burst reaches the first free.
+SCENARIO(leak_before_huge_scratch)
+{
+    static void *scratch[15000];
+    REPEAT(ROUNDS * 2) {
+        for (volatile int i = 0; i < 1000; i = i + 1)
+            keep_record(400);
+        for (void *&block : scratch)
+            block = filled(malloc(100), 100);
+        for (void *block : scratch)
+            free(block);
+        nap_ms(ROUND_MS);
+    }
+}
+
+SITE static void count_record(void)
+{
+    static auto *const records = new std::vector<long *>;
+    records->push_back(static_cast<long *>(filled(malloc(400), 400))); // @count-record
+    if (records->size() % 1000 == 0)
+        for (long *record : *records)
+            ++*record;
+}
+
+// The second site's blocks are live, though they never look the same twice.
+SCENARIO(two_leaks_of_which_one_is_rewritten)
+{
+    REPEAT(ROUNDS * 2) {
+        for (volatile int i = 0; i < 1000; i = i + 1) {
+            keep_record(400);
+            count_record();
+        }
+        nap_ms(ROUND_MS);
+    }
+}
+
+SITE static void keep_image(void)
+{
+    filled(malloc(400000), 400000); // @keep-image
+}
+
+SCENARIO(two_leaks_of_which_one_is_mapped)
+{
+    REPEAT(ROUNDS * 2) {
+        for (volatile int i = 0; i < 1000; i = i + 1)
+            keep_record(400);
+        keep_image();
         nap_ms(ROUND_MS);
     }
 }

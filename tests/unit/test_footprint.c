@@ -85,11 +85,21 @@ static void load_that_ends_as_the_bursts_begin_keeps_its_size(UNUSED void **stat
     assert_int_equal(CHARGED_AFTER(20, 20, 20, 20, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0), 82);
 }
 
+static void long_leak_is_charged_once(UNUSED void **state)
+{
+    unsigned steps[3 * FOOTPRINT_STEPS];
+
+    for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+        steps[i] = 1;
+    assert_int_equal(charged_after(steps, ARRAY_SIZE(steps)), ARRAY_SIZE(steps));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steady_leak_is_charged_from_its_start),
         cmocka_unit_test(cache_that_filled_before_the_bursts_is_not_charged_to_the_leak),
+        cmocka_unit_test(long_leak_is_charged_once),
         cmocka_unit_test(one_odd_step_does_not_set_the_pace),
         cmocka_unit_test(load_that_ends_as_the_bursts_begin_keeps_its_size),
     };

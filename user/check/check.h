@@ -64,8 +64,3 @@ void dossier_announce(struct dossier *dossier, const struct finding *finding);
 
 /* For OCCASION_WATCHING: true the first time that it is asked about `subject`. */
 bool dossier_is_news(struct dossier *dossier, const void *subject);
-
-static inline uint64_t time_between(uint64_t earlier, uint64_t later)
-{
-    return later > earlier ? later - earlier : 0;
-}

@@ -23,6 +23,7 @@ struct followed {
     bool is_emulated;   /* it gets no probes, nor do its children */
     bool is_leaderless; /* its probes stay, but the kernel would not put them back */
     uint16_t libraries_named;
+    uint64_t short_bursts_until;
     size_t count;
     struct placement *placements;
 };

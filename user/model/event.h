@@ -208,7 +208,8 @@ enum heap_news {
     HEAP_BURST_ENDS,
     HEAP_BLOCK_CHANGED, /* a sampled block no longer looks as it did */
     HEAP_BLOCK_INTACT,
-    HEAP_DISCARDED, /* the pages of a range were given back */
+    HEAP_DISCARDED,  /* the pages of a range were given back */
+    HEAP_BLOCK_GONE, /* a sampled block has certainly been freed */
     HEAP_NEWS_COUNT,
 };
 

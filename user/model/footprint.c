@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/containers.h"
+#include "model/shares.h"
 #include "stack/query.h"
 
 #define MIB (1 << 20)
@@ -14,7 +15,6 @@
 #define BURSTS_OUTLAST_RISE_NS (2 * NS_PER_SECOND)
 
 #define STEPS_PER_DIVISION 10
-#define AGEING 0.5
 
 void footprint_init(struct footprint *footprint, size_t most_blocks)
 {
@@ -39,31 +39,64 @@ static uint64_t take_step(uint64_t bytes, double fraction, struct heap_step step
     return (uint64_t)MAX((double)bytes + share * (double)step.growth, 0);
 }
 
-static double fraction_of(const GArray *shares, const struct host_site *site)
+static struct heap_step step_until(const struct footprint *footprint, uint64_t now)
 {
-    for (guint i = 0; i < shares->len; i++)
-        if (g_array_index(shares, struct share, i).site == site)
-            return g_array_index(shares, struct share, i).fraction;
-    return 0;
+    return (struct heap_step){now, (int64_t)(footprint->pages.heap - footprint->heap_at_last_step),
+                              footprint->pages.touches};
 }
 
-static void divide_growth(struct footprint *footprint)
+static double fraction_at(const struct footprint *footprint, const struct share *share, struct heap_step step)
 {
-    g_autoptr(GArray) shares = blocks_shares(&footprint->blocks);
+    return share ? share->fractions[flows_period_nearest(&footprint->blocks.flows, step.time)] : 0;
+}
+
+static bool is_explained(const struct footprint *footprint, GHashTable *shares, struct heap_step step)
+{
+    const struct share *share;
+
+    FOR_EACH_VALUE(share, shares)
+        if (fraction_at(footprint, share, step) > 0)
+            return true;
+    return false;
+}
+
+/* Empty unless they explain most of these steps' growth and its end. It is then left whole to whoever
+ * touched it first, since growth that is split between two kinds of evidence shows in neither. */
+static GHashTable *shares_for(const struct footprint *footprint, const struct heap_step *steps, size_t count)
+{
+    GHashTable *shares = shares_by_site(&footprint->blocks.flows);
+    bool explains_latest = false;
+    int64_t balance = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (steps[i].growth <= 0)
+            continue;
+        explains_latest = is_explained(footprint, shares, steps[i]);
+        balance += explains_latest ? steps[i].growth : -steps[i].growth;
+    }
+    if (!explains_latest || balance < 0)
+        g_hash_table_remove_all(shares);
+    return shares;
+}
+
+static void divide_oldest(struct footprint *footprint, size_t count)
+{
+    struct heap_step *steps = footprint->steps;
+    g_autoptr(GHashTable) shares = shares_for(footprint, steps, count);
     struct host_site *site;
 
     FOR_EACH_VALUE(site, footprint->sites.by_key) {
-        double fraction = site->evidence == EVIDENCE_SAMPLED ? fraction_of(shares, site) : 0;
-        for (size_t i = 0;
-             site->evidence == EVIDENCE_SAMPLED && (fraction || site->bytes) && i < footprint->step_count;
-             i++) {
-            site->bytes = take_step(site->bytes, fraction, footprint->steps[i], footprint->pages.heap);
-            host_site_note_trend(site, footprint->steps[i].time);
+        const struct share *share = g_hash_table_lookup(shares, site);
+        for (size_t i = 0; site->evidence == EVIDENCE_SAMPLED && (share || site->bytes) && i < count; i++) {
+            site->bytes = take_step(site->bytes, fraction_at(footprint, share, steps[i]), steps[i],
+                                    footprint->pages.heap);
+            host_site_note_trend(site, steps[i].time);
         }
     }
-    pages_settle(&footprint->pages, shares->len > 0);
-    blocks_age(&footprint->blocks, AGEING);
-    footprint->step_count = footprint->unsampled_steps = 0;
+    pages_settle(&footprint->pages, steps[count - 1].touches, g_hash_table_size(shares) > 0);
+    footprint->step_count -= count;
+    footprint->unsampled_steps = 0;
+    memmove(steps, steps + count, footprint->step_count * sizeof(*steps));
 }
 
 static bool heap_is_rising(const struct footprint *footprint, uint64_t now)
@@ -108,7 +141,7 @@ static void refine_pace(struct footprint *footprint)
 
 static void step_heap(struct footprint *footprint, uint64_t now)
 {
-    struct heap_step step = {now, (int64_t)(footprint->pages.heap - footprint->heap_at_last_step)};
+    struct heap_step step = step_until(footprint, now);
 
     footprint->heap_at_last_step = footprint->pages.heap;
     footprint->steps[footprint->step_count++] = step;
@@ -120,12 +153,12 @@ static void step_heap(struct footprint *footprint, uint64_t now)
     }
     refine_pace(footprint);
     if (footprint->wants_bursts && now > footprint->last_rise + BURSTS_OUTLAST_RISE_NS) {
-        divide_growth(footprint);
-        blocks_forget(&footprint->blocks);
+        divide_oldest(footprint, footprint->step_count);
+        blocks_forget_all(&footprint->blocks);
         footprint->wants_bursts = false;
-    } else if (footprint->step_count == STEPS_PER_DIVISION ||
-               (!footprint->wants_bursts && step.growth <= 0)) {
-        divide_growth(footprint);
+    } else if (footprint->wants_bursts ? footprint->step_count == FOOTPRINT_STEPS
+                                       : footprint->step_count == STEPS_PER_DIVISION || step.growth <= 0) {
+        divide_oldest(footprint, MIN(footprint->step_count, STEPS_PER_DIVISION));
     }
 }
 
@@ -137,7 +170,7 @@ static void take_resident(struct footprint *footprint, const struct event *event
     footprint->peak_resident = MAX(footprint->peak_resident, event->heap.bytes);
     trend_set(&footprint->anonymous_trend, event->time, footprint->anonymous);
     if (footprint->blocks.is_exact)
-        pages_settle(&footprint->pages, true);
+        pages_settle(&footprint->pages, footprint->pages.touches, true);
     else
         step_heap(footprint, event->time);
     FOR_EACH_VALUE(site, footprint->sites.by_key)
@@ -148,7 +181,7 @@ static void take_resident(struct footprint *footprint, const struct event *event
 bool footprint_apply(struct footprint *footprint, const struct image *image, const struct event *event)
 {
     if (event->type == EVENT_LOSS) {
-        blocks_forget(&footprint->blocks);
+        blocks_forget_live(&footprint->blocks);
         return true;
     }
     pages_apply(&footprint->pages, &footprint->sites, image, event);
@@ -156,6 +189,11 @@ bool footprint_apply(struct footprint *footprint, const struct image *image, con
         return true;
     if (event->heap.news == HEAP_RESIDENT)
         take_resident(footprint, event);
+    /* A block with a mapping of its own is counted by its pages, and has no share in the heap's. */
+    if (!footprint->blocks.is_exact &&
+        (event->heap.news == HEAP_ALLOCATED || event->heap.news == HEAP_FREED) &&
+        !pages_in_heap(image, event->heap.address))
+        return true;
     return blocks_apply(&footprint->blocks, &footprint->sites, event);
 }
 
@@ -180,22 +218,24 @@ static bool is_counted_exactly(const struct footprint *footprint, const struct h
 GArray *footprint_estimate(const struct footprint *footprint, uint64_t now, uint64_t least)
 {
     GArray *estimates = g_array_new(false, false, sizeof(struct host_estimate));
-    g_autoptr(GArray) shares = blocks_shares(&footprint->blocks);
-    struct heap_step latest = {now, (int64_t)(footprint->pages.heap - footprint->heap_at_last_step)};
+    struct heap_step steps[FOOTPRINT_STEPS];
+    size_t count = footprint->step_count;
     const struct host_site *site;
 
+    memcpy(steps, footprint->steps, sizeof(steps));
+    steps[count++] = step_until(footprint, now);
+    g_autoptr(GHashTable) shares = shares_for(footprint, steps, count);
     FOR_EACH_VALUE(site, footprint->sites.by_key) {
-        double fraction = site->evidence == EVIDENCE_SAMPLED ? fraction_of(shares, site) : 0;
-        if ((!site->bytes && !fraction) || is_counted_exactly(footprint, site))
+        const struct share *share = g_hash_table_lookup(shares, site);
+        if ((!site->bytes && !share) || is_counted_exactly(footprint, site))
             continue;
         struct host_estimate estimate = {site, site->bytes, site->trend ? *site->trend : (struct trend){0}};
-        for (size_t i = 0; site->evidence == EVIDENCE_SAMPLED && i <= footprint->step_count; i++) {
-            struct heap_step step = i < footprint->step_count ? footprint->steps[i] : latest;
-            set_estimate(&estimate, step.time,
-                         take_step(estimate.bytes, fraction, step, footprint->pages.heap));
-        }
+        for (size_t i = 0; site->evidence == EVIDENCE_SAMPLED && i < count; i++)
+            set_estimate(&estimate, steps[i].time,
+                         take_step(estimate.bytes, fraction_at(footprint, share, steps[i]), steps[i],
+                                   footprint->pages.heap));
         if (site->evidence != EVIDENCE_SAMPLED)
-            set_estimate(&estimate, now, site->bytes - (shares->len ? site->unsettled : 0));
+            set_estimate(&estimate, now, site->bytes - (g_hash_table_size(shares) ? site->unsettled : 0));
         if (estimate.bytes >= least)
             g_array_append_val(estimates, estimate);
     }

@@ -1,15 +1,17 @@
 /* One process's host memory over time. Pages say how much the heap grows, and sampled blocks say
- * whose it is: each stretch of growth is divided by the shares that were seen during it. */
+ * whose it is: each step of growth is divided by the shares that were seen nearest to it. */
 #pragma once
 
 #include "model/blocks.h"
 #include "model/pages.h"
 
-#define FOOTPRINT_STEPS 16
+/* A step waits this many others before it is divided for good, so that later bursts have their say. */
+#define FOOTPRINT_STEPS 40
 
 struct heap_step {
     uint64_t time;
     int64_t growth;
+    uint64_t touches; /* as `struct pages` had counted by then */
 };
 
 struct footprint {

@@ -59,8 +59,10 @@ static void add(struct pages *pages, uint64_t address, struct sample sample)
         return;
     g_tree_insert(pages->samples, GSIZE_TO_POINTER(address), g_memdup2(&sample, sizeof(sample)));
     count(pages, &sample, 1);
-    if (sample.is_unsettled)
+    if (sample.is_unsettled) {
         g_array_append_val(pages->unsettled, address);
+        pages->touches++;
+    }
 }
 
 /* Returns the bytes that went, and in `*last` one of the samples. */
@@ -100,6 +102,16 @@ static bool is_own_mapping(const struct stack *mapped, bool was_reserved)
     return false;
 }
 
+static bool is_heap_region(const struct region *region)
+{
+    return !region || !is_own_mapping(region->mapped.stack, region->protected.time != 0);
+}
+
+bool pages_in_heap(const struct image *image, uint64_t address)
+{
+    return is_heap_region(regions_at(&image->regions, address));
+}
+
 static void touch(struct pages *pages, struct host_sites *sites, const struct image *image,
                   const struct event *event)
 {
@@ -109,8 +121,7 @@ static void touch(struct pages *pages, struct host_sites *sites, const struct im
 
     if (region && region->facts & MEMORY_OF_FILE)
         return;
-    sample.is_heap = sample.is_unsettled =
-        !region || !is_own_mapping(region->mapped.stack, region->protected.time != 0);
+    sample.is_heap = sample.is_unsettled = is_heap_region(region);
     sample.site = sample.is_heap ? host_sites_get(sites, event->stack, EVIDENCE_TOUCHED, event->time)
                                  : host_sites_get(sites, region->mapped.stack, EVIDENCE_MAPPED, event->time);
     if (!sample.is_heap)
@@ -173,9 +184,11 @@ void pages_apply(struct pages *pages, struct host_sites *sites, const struct ima
         weigh_huge_pages(pages, event->heap.other);
 }
 
-void pages_settle(struct pages *pages, bool explained)
+void pages_settle(struct pages *pages, uint64_t touches, bool explained)
 {
-    for (guint i = 0; i < pages->unsettled->len; i++) {
+    guint due = pages->unsettled->len - (guint)MIN(pages->touches - touches, pages->unsettled->len);
+
+    for (guint i = 0; i < due; i++) {
         struct sample *sample = sample_at(pages, g_array_index(pages->unsettled, uint64_t, i));
         if (!sample || !sample->is_unsettled)
             continue;
@@ -184,5 +197,5 @@ void pages_settle(struct pages *pages, bool explained)
         sample->site = explained ? NULL : sample->site;
         count(pages, sample, 1);
     }
-    g_array_set_size(pages->unsettled, 0);
+    g_array_remove_range(pages->unsettled, 0, due);
 }

@@ -8,7 +8,8 @@
 struct pages {
     GTree *samples;
     uint64_t total, heap; /* in bytes */
-    GArray *unsettled;    /* addresses of heap samples that sampled blocks may yet explain */
+    uint64_t touches;     /* how many heap samples there have ever been */
+    GArray *unsettled;    /* addresses of the latest of those, which sampled blocks may yet explain */
     GArray *maybe_huge;
 };
 
@@ -19,5 +20,7 @@ void pages_clear(struct pages *pages);
 void pages_apply(struct pages *pages, struct host_sites *sites, const struct image *image,
                  const struct event *event);
 
-/* If the heap's latest pages are `explained`, whoever touched them first no longer counts. */
-void pages_settle(struct pages *pages, bool explained);
+bool pages_in_heap(const struct image *image, uint64_t address);
+
+/* Settles the first `touches` samples. If they are `explained`, whoever touched them no longer counts. */
+void pages_settle(struct pages *pages, uint64_t touches, bool explained);

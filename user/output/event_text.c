@@ -149,6 +149,7 @@ static void describe_heap(GString *line, const struct heap_event *heap)
         [HEAP_BLOCK_CHANGED] = "a sampled block changed",
         [HEAP_BLOCK_INTACT] = "a sampled block is intact",
         [HEAP_DISCARDED] = "pages given back",
+        [HEAP_BLOCK_GONE] = "a sampled block is gone",
     };
 
     g_string_append(line, heap->news < ARRAY_SIZE(names) && names[heap->news] ? names[heap->news] : "heap");

@@ -1,24 +1,16 @@
 #include "trace/heap.h"
 
-#include <sys/uio.h>
-
 #include "api/spec.h"
 #include "base/file.h"
 #include "check/memory.h"
 #include "model/containers.h"
 #include "stack/query.h"
+#include "trace/chunk.h"
+#include "trace/witnesses.h"
 
 #define QUIET_AFTER_NS (5 * NS_PER_SECOND)
 #define QUIET_PERIOD_NS (2 * NS_PER_SECOND)
-#define MOST_WITNESSES 512
-#define WITNESS_WORDS 3 /* the least that glibc hands out */
 #define MOST_PENDING 65536
-
-/* glibc's chunk: a size word, with three flags in it, before each block. */
-#define CHUNK_FLAGS 7
-#define CHUNK_OVERHEAD 8
-#define CHUNK_ALIGNMENT 16
-#define SMALLEST_CHUNK 32
 
 struct pending_allocation {
     uint64_t sp; /* the key: no two threads share one */
@@ -29,7 +21,7 @@ struct pending_allocation {
 struct heap_watch {
     bool is_armed, is_exact;
     GHashTable *pending;
-    GHashTable *witnesses; /* from a sampled block's address to a hash of how it looked */
+    struct witnesses witnesses;
 };
 
 void heap_watch_free(struct heap_watch *watch)
@@ -37,7 +29,7 @@ void heap_watch_free(struct heap_watch *watch)
     if (!watch)
         return;
     g_hash_table_destroy(watch->pending);
-    g_hash_table_destroy(watch->witnesses);
+    witnesses_clear(&watch->witnesses);
     g_free(watch);
 }
 
@@ -46,7 +38,7 @@ static struct heap_watch *watch_of(struct traced *traced)
     if (!traced->heap) {
         traced->heap = g_new0(struct heap_watch, 1);
         traced->heap->pending = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-        traced->heap->witnesses = g_hash_table_new(NULL, NULL);
+        witnesses_init(&traced->heap->witnesses);
     }
     return traced->heap;
 }
@@ -72,10 +64,10 @@ void heap_decode_entry(struct tracer *tracer, struct traced *traced, struct even
     struct pending_allocation allocation = {record->sp, record->args[row->bytes.arg], event->stack};
 
     if (freed) {
-        g_hash_table_remove(watch->witnesses, GSIZE_TO_POINTER(freed));
+        witnesses_note_freed(&watch->witnesses, freed);
         tell(tracer, event,
-             (struct heap_event){HEAP_FREED, freed,
-                                 is_glibc(event->stack) ? record->args[0] & ~(uint64_t)CHUNK_FLAGS : 0, 0});
+             (struct heap_event){HEAP_FREED, freed, is_glibc(event->stack) ? chunk_size(record->args[0]) : 0,
+                                 0});
     }
     if (row->action != CALL_ALLOCATES ||
         (row->times.kind &&
@@ -95,57 +87,21 @@ void heap_decode_return(struct tracer *tracer, struct traced *traced, struct eve
     uint64_t address = !by_pointer ? record->result : (int32_t)record->result ? 0 : record->outs[OUT_HANDLE];
 
     if (allocation && address) {
-        uint64_t chunk = MAX(roundup(allocation->bytes + CHUNK_OVERHEAD, CHUNK_ALIGNMENT), SMALLEST_CHUNK);
-        if (!watch->is_exact && g_hash_table_size(watch->witnesses) < MOST_WITNESSES)
-            g_hash_table_insert(watch->witnesses, GSIZE_TO_POINTER(address), NULL);
+        uint64_t chunk = is_glibc(allocation->stack) ? chunk_size_for(allocation->bytes) : 0;
+        if (!watch->is_exact)
+            witnesses_note_made(&watch->witnesses, address, chunk);
         event->stack = allocation->stack;
-        tell(tracer, event,
-             (struct heap_event){HEAP_ALLOCATED, address, allocation->bytes,
-                                 is_glibc(allocation->stack) ? chunk : 0});
+        tell(tracer, event, (struct heap_event){HEAP_ALLOCATED, address, allocation->bytes, chunk});
     }
     g_hash_table_remove(watch->pending, &record->sp);
 }
 
-/* Every allocator keeps its links in a free block's first words, and a new owner writes them too. */
-static uint64_t look_of_block(pid_t pid, uint64_t address)
-{
-    uint64_t words[WITNESS_WORDS] = {0};
-    uint64_t hash = 0;
-
-    if (process_vm_readv(pid, &(struct iovec){words, sizeof(words)}, 1,
-                         &(struct iovec){(void *)address, sizeof(words)}, 1, 0) < 0)
-        return 0;
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        hash = hash_word(hash + 1, words[i]);
-    return hash;
-}
-
-static void remember_witnesses(struct heap_watch *watch, pid_t pid)
-{
-    GHashTableIter cursor;
-    void *address;
-
-    g_hash_table_iter_init(&cursor, watch->witnesses);
-    while (g_hash_table_iter_next(&cursor, &address, NULL))
-        g_hash_table_iter_replace(&cursor, GSIZE_TO_POINTER(look_of_block(pid, (uintptr_t)address)));
-}
-
-/* Frees between bursts are not seen, but they leave their mark. */
 static void examine_witnesses(struct tracer *tracer, struct heap_watch *watch, struct event *event)
 {
-    GHashTableIter cursor;
-    void *address;
-    void *look;
+    struct heap_event verdict;
 
-    g_hash_table_iter_init(&cursor, watch->witnesses);
-    while (g_hash_table_iter_next(&cursor, &address, &look))
-        if (look)
-            tell(tracer, event,
-                 (struct heap_event){look_of_block(event->pid, (uintptr_t)address) == (uintptr_t)look
-                                         ? HEAP_BLOCK_INTACT
-                                         : HEAP_BLOCK_CHANGED,
-                                     (uintptr_t)address, 0, 0});
-    g_hash_table_remove_all(watch->witnesses);
+    while (witnesses_examine_next(&watch->witnesses, event->pid, &verdict))
+        tell(tracer, event, verdict);
 }
 
 void heap_decode_note(struct tracer *tracer, struct traced *traced, struct event *event,
@@ -159,7 +115,7 @@ void heap_decode_note(struct tracer *tracer, struct traced *traced, struct event
         examine_witnesses(tracer, watch, event);
     } else {
         g_hash_table_remove_all(watch->pending);
-        remember_witnesses(watch, traced->pid);
+        witnesses_choose(&watch->witnesses, traced->pid);
     }
     tell(tracer, event,
          (struct heap_event){watch->is_armed ? HEAP_BURST_BEGINS : HEAP_BURST_ENDS, 0, 0, watch->is_exact});
