@@ -58,8 +58,10 @@ def test_two_leaks_each_get_their_share():
 @pytest.mark.uprobe_multi
 @pytest.mark.parametrize(("other", "marker"), [("rewritten", "count-record"), ("mapped", "keep-image")])
 def test_a_leak_keeps_its_share_beside_one_of_another_kind(other, marker):
-    findings = trace("heap", f"two_leaks_of_which_one_is_{other}").expect("memory-growth")
+    run = trace("heap", f"two_leaks_of_which_one_is_{other}")
+    findings = run.expect("memory-growth")
     assert len(findings) == 2
+    assert len(sites_at(run, marker)) == 1
     assert findings.at("keep-record")["bytes"] == pytest.approx(LEAKED, rel=0.25)
     assert findings.at(marker)["bytes"] == pytest.approx(LEAKED, rel=0.25)
 

@@ -126,7 +126,8 @@ SCENARIO(leak_before_huge_scratch)
 SITE static void count_record(void)
 {
     static auto *const records = new std::vector<long *>;
-    records->push_back(static_cast<long *>(filled(malloc(400), 400))); // @count-record
+    void *added = malloc(400); // @count-record
+    records->push_back(static_cast<long *>(filled(added, 400)));
     if (records->size() % 1000 == 0)
         for (long *record : *records)
             ++*record;

@@ -21,6 +21,15 @@ void host_sites_clear(struct host_sites *sites)
     g_clear_pointer(&sites->by_key, g_hash_table_destroy);
 }
 
+/* A burst's return probe adds an entry frame to what is otherwise the same stack. */
+static uint64_t hash_frames(uint64_t key, const struct stack *stack, size_t first)
+{
+    for (size_t i = first; stack && i < stack->depth; i++)
+        if (stack->frames[i]->kind != PLACE_ENTRY)
+            key = hash_word(key, (uintptr_t)stack->frames[i]);
+    return key;
+}
+
 /* One function faults at many instructions, and inside memset or malloc too. Its callers name it. */
 static uint64_t key_of(const struct stack *stack, enum evidence evidence)
 {
@@ -28,14 +37,13 @@ static uint64_t key_of(const struct stack *stack, enum evidence evidence)
     uint64_t key = hash_word(0, evidence);
     size_t first = 0;
 
+    if (evidence == EVIDENCE_MAPPED)
+        return hash_frames(key, stack, 0);
     if (!blamed)
         return hash_word(key, (uintptr_t)stack);
     while (stack->frames[first++] != blamed) {
     }
-    key = hash_word(key, (uintptr_t)blamed->module);
-    for (size_t i = first; i < stack->depth; i++)
-        key = hash_word(key, (uintptr_t)stack->frames[i]);
-    return key;
+    return hash_frames(hash_word(key, (uintptr_t)blamed->module), stack, first);
 }
 
 struct host_site *host_sites_get(struct host_sites *sites, const struct stack *stack, enum evidence evidence,
