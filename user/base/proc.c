@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "base/file.h"
 
@@ -101,6 +102,14 @@ char *proc_variable(pid_t pid, const char *name)
 int proc_open_root(pid_t pid)
 {
     return file_open(O_PATH | O_DIRECTORY, "/proc/%d/root", pid);
+}
+
+ssize_t proc_read_memory(pid_t pid, uint64_t address, void *into, size_t size)
+{
+    ssize_t got =
+        process_vm_readv(pid, &(struct iovec){into, size}, 1, &(struct iovec){(void *)address, size}, 1, 0);
+
+    return got < 0 ? -errno : got;
 }
 
 void mapped_file_from_record(struct mapped_file *file, const struct mapping_record *record)

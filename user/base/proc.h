@@ -42,6 +42,9 @@ char *proc_variable(pid_t pid, const char *name);
 /* Returns a descriptor of the process's root folder, or -errno. */
 int proc_open_root(pid_t pid);
 
+/* Stops at the first page that is not mapped. Returns the bytes read, or -errno. */
+ssize_t proc_read_memory(pid_t pid, uint64_t address, void *into, size_t size);
+
 void mapped_file_from_record(struct mapped_file *file, const struct mapping_record *record);
 
 /* Opens the very file that was mapped, even if its path now leads to another. Returns a descriptor

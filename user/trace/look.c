@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/uio.h>
 
+#include "base/proc.h"
 #include "check/wait_words.h"
 #include "model/containers.h"
 #include "stack/query.h"
@@ -72,17 +72,14 @@ uint64_t looker_next_time(const struct looker *looker)
 
 static bool read_memory(pid_t pid, uint64_t address, void *into, size_t size)
 {
-    return process_vm_readv(pid, &(struct iovec){into, size}, 1, &(struct iovec){(void *)address, size}, 1,
-                            0) == (ssize_t)size;
+    return proc_read_memory(pid, address, into, size) == (ssize_t)size;
 }
 
-/* The read stops at the first page that is not mapped. */
 static size_t copy_stack(struct looker *looker, const struct thread_sample *sample)
 {
     uint64_t sp = sample->registers.sp;
     size_t size = MIN(MIN(sample->main_stack - sp, sample->tls - sp), STACK_BYTES);
-    ssize_t got = process_vm_readv((pid_t)sample->tid, &(struct iovec){looker->stack, size}, 1,
-                                   &(struct iovec){(void *)sp, size}, 1, 0);
+    ssize_t got = proc_read_memory((pid_t)sample->tid, sp, looker->stack, size);
 
     return got > 0 ? (size_t)got : 0;
 }

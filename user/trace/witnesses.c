@@ -1,8 +1,8 @@
 #include "trace/witnesses.h"
 
 #include <errno.h>
-#include <sys/uio.h>
 
+#include "base/proc.h"
 #include "trace/chunk.h"
 
 #define MOST_SURVIVORS (2 * BURST_LONG_CALLS)
@@ -48,14 +48,13 @@ static bool look_at(pid_t pid, const struct witness *witness, struct look *look)
 {
     uint64_t words[1 + WITNESS_WORDS] = {0};
     size_t skipped = witness->chunk ? 0 : CHUNK_OVERHEAD;
-    struct iovec into = {(char *)words + skipped, sizeof(words) - skipped};
-    struct iovec from = {(void *)(witness->address - CHUNK_OVERHEAD + skipped), into.iov_len};
-    bool is_read = process_vm_readv(pid, &into, 1, &from, 1, 0) >= 0;
+    ssize_t got = proc_read_memory(pid, witness->address - CHUNK_OVERHEAD + skipped, (char *)words + skipped,
+                                   sizeof(words) - skipped);
 
-    *look = (struct look){.is_gone = !is_read || (witness->chunk && !chunk_may_be(words[0], witness->chunk))};
+    *look = (struct look){.is_gone = got < 0 || (witness->chunk && !chunk_may_be(words[0], witness->chunk))};
     for (size_t i = 1; i < ARRAY_SIZE(words); i++)
         look->hash = hash_word(look->hash + 1, words[i]);
-    return is_read || errno == EFAULT;
+    return got >= 0 || got == -EFAULT;
 }
 
 /* From all of the burst, so that each of its sites has some. */
