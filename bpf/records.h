@@ -351,7 +351,7 @@ struct thread_sample {
     __u32 own_tid; /* in the thread's own PID namespace, as locks record it */
     __u32 state;
     __u32 is_dying, unused; /* the kernel has begun to end the whole process */
-    __u64 run_time, sleeps;
+    __u64 start_time, run_time, sleeps;
     __s64 syscall; /* -1 outside one */
     __u64 args[4];
     __u64 tls, tid_address, main_stack;

@@ -41,6 +41,7 @@ int sample_threads(struct bpf_iter__task *ctx)
     sample.state = state_of(task) | (BPF_CORE_READ_BITFIELD_PROBED(task, frozen) ? TASK_FROZEN : 0);
     sample.is_dying = is_dying(task);
     sample.unused = 0;
+    sample.start_time = task->start_time;
     sample.run_time = task->se.sum_exec_runtime;
     sample.sleeps = task->nvcsw;
     sample.syscall = SYSCALL_NUMBER(regs);

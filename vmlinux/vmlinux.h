@@ -204,6 +204,7 @@ struct task_struct {
     struct pid *thread_pid;
     int *clear_child_tid;
     unsigned long nvcsw;
+    __u64 start_time;
     struct sched_info sched_info;
     const struct cred *cred;
     char comm[16];

@@ -18,6 +18,7 @@ SOURCES = ROOT / "tests/programs"
 OPENCL_LOADER = Path("/usr/lib/x86_64-linux-gnu/libOpenCL.so.1")
 PYTHON = "/usr/bin/python3"
 WITHOUT_CAPABILITIES = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
+NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--mount-proc")
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo")
 ROCM_CPU = {"LD_LIBRARY_PATH": PROGRAMS / "cpu"}
 ROCM_GPU = {"LD_LIBRARY_PATH": PROGRAMS / "gpu"}

@@ -4,11 +4,21 @@ import os
 
 import pytest
 
-from harness import MPIRUN, OPENCL_LOADER, PYTHON, attach, copy, launch, program, start, trace
+from harness import (
+    MPIRUN,
+    NEW_PID_NAMESPACE,
+    OPENCL_LOADER,
+    PYTHON,
+    attach,
+    copy,
+    launch,
+    program,
+    start,
+    trace,
+)
 from processes import await_probes
 
 LEAKY = (program("opencl_handles"), "buffers", "leak")
-NEW_PID_NAMESPACE = ("unshare", "--pid", "--fork", "--mount-proc")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Waits that are no finding, however long they last."""
 
+import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -57,7 +57,7 @@ def test_process_stopped_by_a_signal_is_quiet():
 def test_holder_stopped_by_a_debugger_is_quiet():
     """Only the holder stops, as in gdb's non-stop mode. Its followers sleep on."""
     target = start("hangs", "stuck_holder", "spin").reach("waiting")
-    holder = sorted(int(task.name) for task in Path(f"/proc/{target.pid}/task").iterdir())[1]
+    holder = int(os.listdir(f"/proc/{target.pid}/task")[1])  # listed in the order of their starts
     debugger = start(PYTHON, "-c", DEBUGGER, holder)
     try:
         wait_until(lambda: state(holder) == "t", "the debugger's stop")

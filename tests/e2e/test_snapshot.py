@@ -1,13 +1,17 @@
 """gputrace -p PID --snapshot"""
 
 import signal
+from types import SimpleNamespace
 
 import pytest
 
-from harness import Tracer, start
+from harness import NEW_PID_NAMESPACE, Tracer, program, start, tool
 from processes import state, wait_until
 from reports import Stack
 from stuck import either_libc
+
+# The command and its first new thread get the namespace's last two ids.
+BEFORE_IDS_WRAP = 'cd /proc/sys/kernel && echo $(($(cat pid_max) - 3)) >ns_last_pid && "$@"; exit'
 
 
 def snapshot(target, shows=lambda groups: True, **options):
@@ -18,6 +22,13 @@ def snapshot(target, shows=lambda groups: True, **options):
         return shows(tracer.process["snapshot"]) and tracer
 
     return wait_until(take, "the threads to settle")
+
+
+def snapshot_across_a_wrap_of_ids(shows, name, *arguments):
+    outside = start(*NEW_PID_NAMESPACE, "sh", "-c", BEFORE_IDS_WRAP, "sh", program(name), *arguments)
+    beside = ("nsenter", "--pid", "--mount", "--target", outside.reach("ready").descendant("sh"))
+    inside = SimpleNamespace(pid=int(tool(*beside, "cat", "/proc/sys/kernel/pid_max")) - 2)
+    return snapshot(inside, shows, under=beside)
 
 
 def sizes(groups):
@@ -36,6 +47,22 @@ def test_snapshot_lists_threads_with_one_stack_once(under):
     assert Stack(pool).passes("await-work")
     assert tracer.text.count("await_work") == 1
     assert target.status is None
+
+
+def test_snapshot_lists_the_oldest_thread_first_though_ids_wrap():
+    tracer = snapshot_across_a_wrap_of_ids(lambda groups: sorted(sizes(groups)) == [1, 3], "idle", "pool", 3)
+    main, first, second, third = (
+        thread["tid"] for group in tracer.process["snapshot"] for thread in group["threads"]
+    )
+    assert second < third < main == tracer.process["pid"] < first
+
+
+def test_cycle_starts_at_its_oldest_thread_though_ids_wrap():
+    tracer = snapshot_across_a_wrap_of_ids(
+        lambda groups: sum("holder" in group for group in groups) == 3, "deadlocks", "ring", "plain", 3
+    )
+    first, second, third = (stack["tid"] for stack in tracer.expect_one("deadlock")["stacks"])
+    assert second < third < first
 
 
 def test_snapshot_shows_a_running_holder_and_calls_it_no_hang():

@@ -15,15 +15,18 @@ static bool runs_in(const struct thread *thread, const struct loaded *loaded, co
     return start == loaded->module;
 }
 
-static int by_tid(const void *a, const void *b)
+static int by_age(const void *a, const void *b)
 {
-    return COMPARE(((const struct thread *)a)->tid, ((const struct thread *)b)->tid);
+    const struct thread *left = a;
+    const struct thread *right = b;
+
+    return COMPARE(left->created.time, right->created.time) ?: COMPARE(left->tid, right->tid);
 }
 
 static void check_unloading(struct dossier *dossier, const struct loaded *loaded, const struct event *event)
 {
     g_autoptr(GList) threads =
-        g_list_sort(g_hash_table_get_values(dossier->process->threads.running), by_tid);
+        g_list_sort(g_hash_table_get_values(dossier->process->threads.running), by_age);
 
     for (const GList *item = threads; item; item = item->next) {
         const struct thread *thread = item->data;

@@ -207,6 +207,7 @@ static void add_thread(struct wait_graph *graph, const struct process *process,
         track(graph, process, thread, look, last_time);
     }
     thread->round = graph->round;
+    thread->rank = graph->sorted->len;
     thread->root = NULL;
     thread->visitor = NULL;
     thread->in_cycle = thread->in_deadlock = false;
@@ -215,13 +216,13 @@ static void add_thread(struct wait_graph *graph, const struct process *process,
 
 static struct waiting *mark_cycle(struct waiting *member)
 {
-    struct waiting *lowest = member;
+    struct waiting *oldest = member;
 
     for (; !member->in_cycle; member = member->next) {
         member->in_cycle = true;
-        lowest = member->look.tid < lowest->look.tid ? member : lowest;
+        oldest = member->rank < oldest->rank ? member : oldest;
     }
-    return lowest;
+    return oldest;
 }
 
 static void find_root(struct waiting *start)

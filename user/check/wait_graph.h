@@ -8,6 +8,7 @@ struct waiting {
     struct thread_look look; /* owns its strings; `stack` is the last that was taken */
     bool stack_is_fresh;
     uint64_t round;
+    guint rank; /* its place in `sorted` */
 
     uint64_t frozen_since; /* it has not run since; 0 if it just has */
     uint64_t edge_since;   /* it has been found in the same wait, for the same owner, since */
@@ -23,7 +24,7 @@ struct waiting {
     uint64_t exiting_since; /* it has been in one exit handler since; else 0 */
 
     struct waiting *next; /* whom it waits for */
-    struct waiting *root; /* where its chain ends, or the lowest tid of the cycle that it ends in */
+    struct waiting *root; /* where its chain ends, or the oldest thread of the cycle that it ends in */
     bool in_cycle;
     bool in_deadlock; /* as a part of it, and not only behind it */
     const struct waiting *visitor;
@@ -31,7 +32,7 @@ struct waiting {
 
 struct wait_graph {
     GHashTable *threads; /* by tid */
-    GPtrArray *sorted;
+    GPtrArray *sorted;   /* oldest first */
     uint64_t round, time;
     uint64_t resumed; /* no clock starts before this, when the process was last known to be stopped */
 };

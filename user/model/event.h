@@ -194,7 +194,7 @@ struct thread_look {
 };
 
 struct threads_event {
-    const struct thread_look *threads;
+    const struct thread_look *threads; /* oldest first */
     size_t count;
     bool is_dying; /* the kernel is ending the process, or dumping its core */
 };

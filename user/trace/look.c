@@ -84,12 +84,15 @@ static size_t copy_stack(struct looker *looker, const struct thread_sample *samp
     return got > 0 ? (size_t)got : 0;
 }
 
+/* Each process's threads, oldest first. Ids wrap around, so they only break ties. */
 static int by_thread(const void *a, const void *b)
 {
     const struct thread_sample *left = a;
     const struct thread_sample *right = b;
 
-    return COMPARE(left->pid, right->pid) ?: COMPARE(left->tid, right->tid);
+    if (left->pid != right->pid)
+        return COMPARE(left->pid, right->pid);
+    return COMPARE(left->start_time, right->start_time) ?: COMPARE(left->tid, right->tid);
 }
 
 /* Returns how many there are, sorted. */
